@@ -1,0 +1,51 @@
+project('tensact', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  # The compiler must not fuse a multiply and an add on its own: a vector loop and its tail have to round alike.
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-fno-semantic-interposition',
+  '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+
+threads = dependency('threads')
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+cli11 = dependency('CLI11')
+xxhash = dependency('libxxhash')
+
+public_headers = include_directories('include')
+all_headers = include_directories('include', '.')
+
+# Each folder adds its part of the library, and includes only from the folders before it.
+library_sources = []
+library_archives = []
+library_dependencies = [threads, fmt, json, cli11, xxhash]
+subdir('ops')
+subdir('formats')
+subdir('transport')
+subdir('actors')
+subdir('coordinator')
+subdir('train')
+
+libtensact = shared_library('tensact', library_sources,
+  link_whole: library_archives,
+  dependencies: library_dependencies,
+  include_directories: all_headers,
+  link_args: '-Wl,-Bsymbolic-functions',
+  version: meson.project_version(),
+  install: true,
+)
+tensact = declare_dependency(link_with: libtensact, include_directories: public_headers, dependencies: threads)
+install_subdir('include/tensact', install_dir: get_option('includedir'))
+
+subdir('examples')
+subdir('bench')
+subdir('cli')
+subdir('tests')

@@ -1,0 +1,32 @@
+#include "ops/attributes.hpp"
+
+#include "ops/failure.hpp"
+
+namespace tensact::detail {
+
+const Attribute* Attributes::find(std::string_view name) const {
+  for (const auto& [key, value] : entries_) {
+    if (key == name) return &value;
+  }
+  return nullptr;
+}
+
+void Attributes::set(std::string_view name, Attribute value) {
+  for (auto& [key, old] : entries_) {
+    if (key == name) {
+      old = std::move(value);
+      return;
+    }
+  }
+  entries_.emplace_back(name, std::move(value));
+}
+
+DType Attributes::dtype(std::string_view name) const {
+  const std::int64_t code = integer(name);
+  if (code < 0 || code > static_cast<std::int64_t>(uint8)) refuse(name);
+  return static_cast<DType>(code);
+}
+
+void Attributes::refuse(std::string_view name) { fail("attribute '{}' is missing or has the wrong type", name); }
+
+}  // namespace tensact::detail

@@ -1,0 +1,208 @@
+#include <xxhash.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+std::string file_and_line(SourceLine line) {
+  const std::string_view path = line.file;
+  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), line.line);
+}
+
+Tensor number_as(DType dtype, const Operand& operand) {
+  if (const auto* integer = std::get_if<std::int64_t>(&operand.content)) {
+    return dtype == int64 ? Tensor::scalar(*integer) : Tensor::full(dtype, {}, static_cast<double>(*integer));
+  }
+  return Tensor::full(dtype, {}, std::get<double>(operand.content));
+}
+
+}  // namespace
+
+GraphStore& GraphStore::of(const Value& value) {
+  if (!value.has_value()) fail("this Value is empty: it was not made by an op");
+  return *value.store_;
+}
+
+Value GraphStore::value(Port port) {
+  Value result;
+  result.store_ = shared_from_this();
+  result.node_ = port.node;
+  result.index_ = port.index;
+  return result;
+}
+
+Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes, SourceLine line,
+                       const Values& controls) {
+  const std::lock_guard lock(mutex_);
+  Node node{.op = &op, .attributes = std::move(attributes), .place = place_of(line)};
+  node.device = origin_ != nullptr ? origin_->device : device_;
+  try {
+    const auto own_port = [this](const Value& value) {
+      if (&of(value) != this) fail("its inputs belong to different graphs");
+      return port_of(value);
+    };
+    Specs specs;
+    for (const Value& input : inputs) {
+      node.inputs.push_back(own_port(input));
+      specs.push_back({input.dtype(), input.shape()});
+    }
+    for (const Value& control : controls) node.controls.push_back(own_port(control).node);
+    node.outputs = op.shape(specs, node.attributes);
+    for (const Spec& output : node.outputs) output.shape.elements();  // Throws if it is too large.
+  } catch (const Error&) {
+    Failure::current().at(op.name).at(node.place).raise();
+  }
+  Values outputs;
+  for (std::int32_t i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back(value({size(), i}));
+  nodes_.push_back(std::move(node));
+  return outputs;
+}
+
+const Node& GraphStore::node(std::int32_t id) const {
+  const std::lock_guard lock(mutex_);
+  return nodes_[static_cast<std::size_t>(id)];
+}
+
+std::int32_t GraphStore::size() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<std::int32_t>(nodes_.size());
+}
+
+std::uint64_t GraphStore::next_random_key() {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t ordinal = random_ops_++;
+  return XXH3_64bits_withSeed(&ordinal, sizeof ordinal, seed_);
+}
+
+Value GraphStore::add_variable(const std::string& name, const Op& op, Attributes attributes, SourceLine line) {
+  const std::lock_guard lock(mutex_);
+  if (const auto taken = variable_names_.find(name); taken != variable_names_.end()) {
+    refuse(line, op.name, fmt::format("the name '{}' was taken at {}", name, node(taken->second).place));
+  }
+  Value read = add(op, {}, std::move(attributes), line)[0];
+  variable_names_[name] = read.node_;
+  variables_.push_back(read.node_);
+  return read;
+}
+
+std::vector<std::int32_t> GraphStore::variables() const {
+  const std::lock_guard lock(mutex_);
+  return variables_;
+}
+
+std::string GraphStore::place_of(SourceLine line) const {
+  const std::lock_guard lock(mutex_);
+  return origin_ != nullptr ? origin_->place : file_and_line(line);
+}
+
+std::string GraphStore::exchange_device(std::string device) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(device_, std::move(device));
+}
+
+OriginScope::OriginScope(GraphStore& store, const Node& origin)
+    : store_(store), lock_(store.mutex_), outer_(std::exchange(store.origin_, &origin)) {}
+
+Value add_op(const Op& op, const Values& inputs, Attributes attributes, SourceLine line) {
+  if (inputs.empty()) refuse(line, op.name, "it needs at least one input");
+  if (!inputs[0].has_value()) refuse(line, op.name, "its input is an empty Value");
+  return GraphStore::of(inputs[0]).add(op, inputs, std::move(attributes), line)[0];
+}
+
+const Node& node_of(const Value& value) { return GraphStore::of(value).node(GraphStore::port_of(value).node); }
+
+void refuse(SourceLine line, std::string_view op, std::string_view reason) {
+  fail("{}: {}: {}", file_and_line(line), op, reason);
+}
+
+Value resolve(const Operand& operand, const Value& like, std::string_view op, SourceLine line) {
+  if (const auto* value = std::get_if<Value>(&operand.content)) return *value;
+  try {
+    return like.graph().constant(number_as(like.dtype(), operand), line);
+  } catch (const InvalidArgument& error) {
+    refuse(line, op, error.what());
+  }
+}
+
+Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results) {
+  Program program;
+  std::map<Port, Port> given;
+  std::map<std::int32_t, std::int32_t> renumbered;
+  for (const Port argument : arguments) {
+    const Node& source = store.node(argument.node);
+    const auto id = static_cast<std::int32_t>(program.nodes.size());
+    given[argument] = {id, 0};
+    if (source.outputs.size() == 1) renumbered[argument.node] = id;
+    program.parameters.push_back(id);
+    program.nodes.push_back({.op = &parameter_op,
+                             .outputs = {source.outputs[static_cast<std::size_t>(argument.index)]},
+                             .place = source.place});
+  }
+
+  std::set<std::int32_t> needed;
+  std::vector<std::int32_t> open;
+  const auto need = [&](std::int32_t id) {
+    if (!renumbered.contains(id) && needed.insert(id).second) open.push_back(id);
+  };
+  for (const Port result : results) {
+    if (!given.contains(result)) need(result.node);
+  }
+  while (!open.empty()) {
+    const Node& node = store.node(open.back());
+    open.pop_back();
+    for (const Port input : node.inputs) {
+      if (!given.contains(input)) need(input.node);
+    }
+    std::ranges::for_each(node.controls, need);
+  }
+
+  const auto translate = [&](Port port) {
+    const auto argument = given.find(port);
+    return argument != given.end() ? argument->second : Port{renumbered.at(port.node), port.index};
+  };
+  for (const std::int32_t id : needed) {
+    renumbered[id] = static_cast<std::int32_t>(program.nodes.size());
+    Node& node = program.nodes.emplace_back(store.node(id));
+    for (Port& input : node.inputs) input = translate(input);
+    for (std::int32_t& control : node.controls) control = renumbered.at(control);
+  }
+  for (const Port result : results) program.results.push_back(translate(result));
+  return program;
+}
+
+}  // namespace detail
+
+using detail::GraphStore;
+
+Graph Value::graph() const { return GraphStore::of(*this).graph(); }
+DType Value::dtype() const { return detail::node_of(*this).outputs[static_cast<std::size_t>(index_)].dtype; }
+const Shape& Value::shape() const { return detail::node_of(*this).outputs[static_cast<std::size_t>(index_)].shape; }
+
+DeviceScope::DeviceScope(std::shared_ptr<GraphStore> store, std::string device)
+    : store_(std::move(store)), outer_(store_->exchange_device(std::move(device))) {}
+
+DeviceScope::~DeviceScope() { store_->exchange_device(std::move(outer_)); }
+
+Graph::Graph(std::uint64_t seed) : store_(std::make_shared<GraphStore>(seed)) {}
+
+Value Graph::placeholder(const std::string& name, DType dtype, const Shape& shape, SourceLine line) {
+  using detail::as_attribute;
+  return store_->add(detail::placeholder_op, {},
+                     {{"name", name}, {"dtype", as_attribute(dtype)}, {"shape", as_attribute(shape)}}, line)[0];
+}
+
+Value Graph::constant(Tensor value, SourceLine line) {
+  return store_->add(detail::constant_op, {}, {{"value", std::move(value)}}, line)[0];
+}
+
+DeviceScope Graph::device(const std::string& name) { return {store_, name}; }
+
+std::uint64_t Graph::seed() const { return store_->seed(); }
+
+}  // namespace tensact

@@ -1,0 +1,70 @@
+// Graphs as plain data: what passes rewrite, and what plans, fused groups and update rules are made of.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <tensact/ops/tensor.hpp>
+#include <tuple>
+#include <vector>
+
+#include "ops/attributes.hpp"
+
+namespace tensact::detail {
+
+struct Op;
+
+/// What is known about a value before it is computed.
+struct Spec {
+  DType dtype = float32;
+  Shape shape;
+
+  friend bool operator==(const Spec&, const Spec&) = default;
+  auto fields() { return std::tie(dtype, shape); }
+};
+using Specs = std::vector<Spec>;
+
+inline Spec spec_of(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
+/// "float32[128, ?]"
+inline std::string to_string(const Spec& spec) {
+  return tensact::to_string(spec.dtype) + tensact::to_string(spec.shape);
+}
+/// Whether one tensor could have both shapes.
+bool compatible(const Shape& a, const Shape& b);
+
+/// An output of a node.
+struct Port {
+  std::int32_t node = 0;
+  std::int32_t index = 0;
+
+  friend auto operator<=>(const Port&, const Port&) = default;
+  auto fields() { return std::tie(node, index); }
+};
+
+struct Node {
+  const Op* op = nullptr;
+  std::vector<Port> inputs;
+  /// Nodes that must be done first, although this one does not use their outputs.
+  std::vector<std::int32_t> controls;
+  Attributes attributes;
+  /// At least one. An effect has one empty output.
+  Specs outputs;
+  /// The user's source line: "model.cpp:41".
+  std::string place;
+  /// The task that the user asked for, or empty.
+  std::string device;
+};
+
+/// Each node follows those that it depends on. Parameters are `parameter_op` nodes, which no pass removes.
+struct Program {
+  std::vector<Node> nodes;
+  /// The nodes that stand for the arguments, in order.
+  std::vector<std::int32_t> parameters;
+  std::vector<Port> results;
+
+  const Spec& spec(Port port) const {
+    return nodes[static_cast<std::size_t>(port.node)].outputs[static_cast<std::size_t>(port.index)];
+  }
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,128 @@
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <tensact/ops/tensor.hpp>
+
+#include "ops/buffer_pool.hpp"
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+
+namespace tensact {
+
+using detail::fail;
+
+struct Tensor::Body {
+  /// So few bytes live in the body itself: a scalar costs one allocation and takes no lock.
+  static constexpr std::size_t inline_bytes = 16;
+
+  Body(DType dtype, const Shape& shape) : dtype(dtype), size(shape.elements()), shape(shape) {
+    if (size == unknown) fail("a tensor can't have shape {}: every size must be known", to_string(shape));
+  }
+
+  std::size_t bytes() const { return static_cast<std::size_t>(size) * size_of(dtype); }
+
+  std::atomic<std::int32_t> references = 1;
+  DType dtype;
+  std::int64_t size;
+  std::byte* data = nullptr;
+  /// For a view, the tensor that owns the elements.
+  Tensor owner;
+  alignas(inline_bytes) std::array<std::byte, inline_bytes> storage{};
+  Shape shape;
+};
+
+Tensor::Tensor(DType dtype, const Shape& shape) {
+  auto body = std::make_unique<Body>(dtype, shape);
+  body->data = body->bytes() <= Body::inline_bytes ? body->storage.data() : detail::take_buffer(body->bytes());
+  body_ = body.release();
+}
+
+Tensor::Tensor(const Tensor& other) noexcept : body_(other.body_) {
+  if (body_ != nullptr) body_->references.fetch_add(1, std::memory_order_relaxed);
+}
+
+void Tensor::release(Body* body) noexcept {
+  if (body->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (!body->owner.has_value() && body->data != body->storage.data()) detail::return_buffer(body->data, body->bytes());
+  delete body;
+}
+
+Tensor Tensor::full(DType dtype, const Shape& shape, double value) {
+  Tensor result(dtype, shape);
+  detail::dispatch(dtype, [&]<class T> {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      const bool fits = value >= static_cast<double>(Limits::min()) && value < std::ldexp(1.0, Limits::digits);
+      if (!fits || value != std::trunc(value)) fail("{} is not a value of type {}", value, to_string(dtype));
+    }
+    std::ranges::fill(result.mutable_values<T>(), static_cast<T>(value));
+  });
+  return result;
+}
+
+Tensor::Body& Tensor::body() const {
+  if (body_ == nullptr) fail("this tensor has no value");
+  return *body_;
+}
+
+DType Tensor::dtype() const { return body().dtype; }
+const Shape& Tensor::shape() const { return body().shape; }
+std::int64_t Tensor::size() const { return body().size; }
+std::span<const std::byte> Tensor::bytes() const { return {body().data, body().bytes()}; }
+std::span<std::byte> Tensor::mutable_bytes() { return {body().data, body().bytes()}; }
+
+void* Tensor::data_as(DType wanted) const {
+  if (dtype() != wanted) fail("this tensor holds {}, not {}", to_string(dtype()), to_string(wanted));
+  return body_->data;
+}
+
+void Tensor::require_size(std::size_t count) const {
+  if (count != static_cast<std::size_t>(size())) {
+    fail("shape {} needs {} values, but {} were given", to_string(shape()), size(), count);
+  }
+}
+
+double Tensor::item() const {
+  if (size() != 1) fail("item() needs a tensor of one element, but its shape is {}", to_string(shape()));
+  return detail::dispatch(dtype(), [&]<class T> { return static_cast<double>(values<T>()[0]); });
+}
+
+Tensor Tensor::view(const Shape& shape, std::size_t byte_offset) const {
+  Tensor result;
+  result.body_ = new Body(dtype(), shape);
+  result.body_->data = body_->data + byte_offset;
+  result.body_->owner = body_->owner.has_value() ? body_->owner : *this;
+  return result;
+}
+
+Tensor Tensor::reshaped(const Shape& wanted) const {
+  if (wanted == shape()) return *this;
+  if (wanted.elements() != size()) fail("can't reshape {} to {}", to_string(shape()), to_string(wanted));
+  return view(wanted, 0);
+}
+
+Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
+  Shape part = shape();
+  const std::int64_t total = part[0];
+  if (first < 0 || count < 0 || count > total - first) {
+    fail<OutOfRange>("{} rows from row {} are outside shape {}", count, first, to_string(part));
+  }
+  if (count == total) return *this;
+  part[0] = count;
+  return view(part, static_cast<std::size_t>(first * (size() / total)) * size_of(dtype()));
+}
+
+Tensor Tensor::copy() const {
+  Tensor result(dtype(), shape());
+  std::memcpy(result.body_->data, body_->data, body_->bytes());
+  return result;
+}
+
+bool Tensor::is_unique() const {
+  const auto alone = [](const Body& body) { return body.references.load(std::memory_order_acquire) == 1; };
+  return alone(body()) && (!body_->owner.has_value() || alone(*body_->owner.body_));
+}
+
+}  // namespace tensact

@@ -1,0 +1,29 @@
+boost_test = dependency('boost', modules: ['unit_test_framework'])
+test_main = static_library('test_main', 'support/main.cpp',
+  dependencies: boost_test, cpp_args: '-DBOOST_TEST_DYN_LINK', build_by_default: false)
+
+# Each folder adds its programs: name => {'sources': files, 'dependencies': more libraries, 'suite': 'unit' or 'system'}.
+test_programs = {}
+subdir('ops')
+subdir('formats')
+subdir('transport')
+subdir('actors')
+subdir('coordinator')
+subdir('train')
+
+foreach name, program : test_programs
+  binary = executable(name + '_test', program['sources'],
+    dependencies: [tensact, boost_test, fmt, json] + program.get('dependencies', []),
+    link_whole: test_main,
+    include_directories: all_headers,
+    cpp_args: ['-DBOOST_TEST_DYN_LINK'],
+    override_options: ['optimization=0'],
+    build_by_default: false,
+  )
+  test(name, binary,
+    suite: program.get('suite', 'unit'),
+    env: {'TENSACT_SOURCE_DIR': meson.project_source_root(), 'TENSACT_BUILD_DIR': meson.project_build_root()},
+    is_parallel: program.get('suite', 'unit') == 'unit',
+    timeout: 900,
+  )
+endforeach
