@@ -9,5 +9,11 @@ library_sources += files(
   'shape.cpp',
   'tensor.cpp',
 )
+
+# Files that are compiled once per instruction set: see isa/isa.hpp.
+isa_sources = []
 subdir('math')
 subdir('array')
+subdir('linalg')
+subdir('passes')
+subdir('isa')

@@ -1,2 +1,5 @@
 subdir('math')
 subdir('array')
+subdir('linalg')
+subdir('passes')
+subdir('isa')

@@ -1,0 +1,39 @@
+#include "ops/isa/isa.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "ops/failure.hpp"
+
+namespace tensact::detail {
+namespace {
+
+Isa isa_of_cpu() {
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
+  const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  return wide ? Isa::avx512 : Isa::avx2;
+#else
+  return Isa::baseline;
+#endif
+}
+
+Isa highest_allowed_isa() {
+  const char* setting = std::getenv("TENSACT_ISA");
+  const std::string_view name = setting == nullptr ? "" : setting;
+  if (name == "baseline") return Isa::baseline;
+  if (name == "avx2") return Isa::avx2;
+  if (name == "avx512" || name.empty()) return Isa::avx512;
+  fail("TENSACT_ISA is '{}'; set it to baseline, avx2 or avx512", name);
+}
+
+}  // namespace
+
+Isa best_isa() {
+  static const Isa best = std::min(isa_of_cpu(), highest_allowed_isa());
+  return best;
+}
+
+}  // namespace tensact::detail

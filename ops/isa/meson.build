@@ -1,0 +1,27 @@
+library_sources += files('isa.cpp')
+
+isa_flags = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  isa_flags += {
+    'avx2': ['-mavx2', '-mfma'],
+    # g++ 12 warns about the deliberately undefined operands in its own AVX-512 header.
+    'avx512': ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mfma', '-Wno-uninitialized']
+      + cpp.get_supported_arguments('-Wno-maybe-uninitialized'),
+  }
+endif
+
+# Each copy gets its own namespace, and Eigen's too, so that the linker can't mix their code.
+isa_archives = []
+foreach isa, flags : isa_flags
+  isa_archives += static_library('loops_' + isa, isa_sources,
+    cpp_args: flags + [
+      '-DTENSACT_ISA=' + isa, '-DEigen=Eigen_' + isa, '-DEIGEN_DONT_PARALLELIZE', '-DEIGEN_NO_DEBUG', '-DEIGEN_NO_IO',
+    ],
+    dependencies: dependency('eigen3', include_type: 'system'),
+    include_directories: all_headers,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: ['optimization=2'],
+    pic: true,
+  )
+endforeach
+library_archives += isa_archives
