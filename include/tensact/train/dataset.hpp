@@ -1,0 +1,50 @@
+// Examples to train and test on, and the order in which to take them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <tensact/ops/tensor.hpp>
+#include <vector>
+
+namespace tensact {
+
+enum class Split : std::uint8_t { train, test };
+
+struct Column {
+  std::string name;
+  DType dtype = float32;
+  /// Of one example.
+  Shape shape;
+};
+
+/// A table of examples that can be read in any order. Every task of a job makes its own, but only some read examples,
+/// so load them in `prepare`, not in the constructor. Threads may call any of these functions at once.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual std::vector<Column> columns() const = 0;
+  /// The number of examples. A dataset without a test split has 0 there.
+  virtual std::int64_t size(Split split) const = 0;
+  /// One tensor for each column, with the given examples along its first axis.
+  virtual std::vector<Tensor> gather(Split split, std::span<const std::int64_t> rows) const = 0;
+  /// Short text that changes with the examples, but not with where or how they are stored. It must be cheap.
+  virtual std::string fingerprint() const = 0;
+  /// Loads what `gather` needs. A task calls it before it gathers from a split, maybe more than once.
+  virtual void prepare(Split /*split*/) const {}
+};
+
+/// A folder in the style of MNIST: `train-images-idx3-ubyte`, `train-labels-idx1-ubyte` and the same two for `t10k`,
+/// also spelled `train-images.idx3-ubyte`, each with or without `.gz`. The columns are "images" (float32, each image
+/// flattened, its bytes divided by 255) and "labels" (int64).
+std::shared_ptr<Dataset> idx_dataset(const std::filesystem::path& directory);
+
+/// Positions [first, first + count) of a permutation of [0, size) that depends only on `seed` and `epoch`. It takes
+/// time and memory in proportion to `count`, and is the same on every platform.
+std::vector<std::int64_t> shuffled_rows(std::int64_t size, std::uint64_t seed, std::int64_t epoch, std::int64_t first,
+                                        std::int64_t count);
+
+}  // namespace tensact
