@@ -1,0 +1,86 @@
+// The one table of op cases. A file adds rows like this, and lists itself in meson's `op_case_sources`:
+//
+//   const OpTable sums("sums", [] {
+//     return OpCases{
+//         {"columns", [](In x) { return sum(x[0], 0); }, {reals({2, 2}, {1, 2, 3, 4})}, {reals({2}, {4, 6})}},
+//         {"no_such_axis", [](In x) { return sum(x[0], 2); }, {noise({2, 2})}, {}, {.error = "no axis 2"}},
+//     };
+//   });
+//
+// Each row runs with static shapes and with unknown sizes, optimized and not, in float64 and again with its float64
+// tensors as float32. Its values, inferred shapes and gradients are checked. `op_table_test -t sums` runs one table.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <tensact/ops/graph.hpp>
+#include <vector>
+
+namespace tensact::testing {
+
+/// A row's inputs, as placeholders.
+using In = const Values&;
+
+/// A function from a row's inputs to a `Value` or to `Values`.
+class Builder {
+ public:
+  template <std::invocable<In> Function>
+  Builder(Function function) : function_([function](In x) { return Values{function(x)}; }) {}
+
+  Values operator()(In x) const { return function_(x); }
+
+ private:
+  std::function<Values(In)> function_;
+};
+
+/// Which derivatives are compared with central differences, in float64.
+enum class Differences : std::uint8_t { none, first, second };
+
+struct OpOptions {
+  /// `none` suits kinks and infinities. `second` checks the gradient of the gradient too.
+  Differences differences = Differences::first;
+  /// Instead of differences: for each input, the gradient of the sum of all floating outputs. `Tensor{}` stands for an
+  /// input that gets none.
+  std::vector<Tensor> gradients;
+  /// Building or running must throw an `Error` that contains this text, and names a source line.
+  std::string error;
+  /// Scales the allowed error, which is 1e-5 in float32 and 1e-12 in float64, times max(1, |expected|).
+  double slack = 1;
+  /// Skips the run in which float64 tensors become float32.
+  bool keep_types = false;
+  /// Skips the run with unknown sizes.
+  bool keep_shapes = false;
+};
+
+struct OpCase {
+  std::string name;
+  Builder build;
+  std::vector<Tensor> inputs;
+  /// From NumPy or a naive reference. NaN matches NaN.
+  std::vector<Tensor> outputs;
+  OpOptions options;
+};
+using OpCases = std::vector<OpCase>;
+
+/// Declare one as a constant with static storage; it becomes a test of that name.
+struct OpTable {
+  OpTable(const char* name, OpCases (*rows)()) noexcept;
+};
+
+inline constexpr double inf = std::numeric_limits<double>::infinity();
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+Tensor typed(DType dtype, const Shape& shape, const std::vector<double>& values);
+inline Tensor reals(const Shape& shape, const std::vector<double>& values) { return {shape, values}; }
+inline Tensor integers(const Shape& shape, const std::vector<std::int64_t>& values) { return {shape, values}; }
+inline Tensor bools(const Shape& shape, const std::vector<double>& values) { return typed(boolean, shape, values); }
+/// 0, 1, 2 and so on.
+Tensor counting(const Shape& shape, DType dtype = float64);
+/// Seeded float64 numbers in [low, high] that float32 holds exactly.
+Tensor noise(const Shape& shape, std::uint64_t seed = 0, double low = -1, double high = 1);
+/// The elements of a tensor of any type.
+std::vector<double> numbers_of(const Tensor& tensor);
+
+}  // namespace tensact::testing
