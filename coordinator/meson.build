@@ -1,1 +1,2 @@
 subdir('protocol')
+subdir('simulation')

@@ -1,0 +1,85 @@
+// A task's side of the protocol: it joins the chief, fences generations, and passes the rest to its worker and holder.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/protocol/holder.hpp"
+#include "coordinator/protocol/messages.hpp"
+#include "coordinator/protocol/worker.hpp"
+
+namespace tensact::detail::protocol {
+
+class MemberPort : public Port {
+ public:
+  /// A new generation, with these holder addresses: end all runs, drop all payloads, snapshots and shard state, and
+  /// answer with `Member::was_reset`. A later reset may come before the answer.
+  virtual void reset(Generation generation, const std::vector<std::string>& holders) = 0;
+};
+
+/// A member, its worker and its holder make one machine: their events must come one at a time.
+class Member {
+ public:
+  struct Options {
+    TaskInfo self;
+    Identity identity;
+    /// How long to go on without a chief.
+    Duration join_timeout = std::chrono::seconds(60);
+    /// Between `Alive` messages.
+    Duration heartbeat = std::chrono::milliseconds(500);
+  };
+
+  /// `worker` is null on a ps, and `holder` on a worker without shards. Nothing happens before `chief_is_at`.
+  Member(Options options, MemberPort& port, WorkerPort* worker, HolderPort* holder, Time now);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+
+  /// Joins the chief there, unless the address is the one already known. Worth a call at each tick while not `joined`.
+  void chief_is_at(const std::string& address, Time now);
+  /// Both ignore any peer but the chief.
+  void receive(const std::string& peer, Envelope envelope, Time now);
+  void link_lost(const std::string& peer, const std::string& reason, Time now);
+  /// Every 100 ms or so.
+  void tick(Time now);
+
+  void was_reset(Generation generation);
+  /// Ends the job with an error that trying again would not cure. This task finishes when the chief says so.
+  void fail(const std::string& text);
+  /// A polite request to stop. A worker without shards leaves at once; a holder interrupts the job, and ends with it.
+  void stop();
+
+  /// Only for a part that has a port.
+  Worker& worker() { return worker_.value(); }
+  Holder& holder() { return holder_.value(); }
+
+  bool joined() const { return state_ == State::joined; }
+  Generation generation() const { return generation_; }
+
+ private:
+  enum class State : std::uint8_t { alone, joining, joined, finished };
+
+  void join();
+  void lose_chief(const std::string& reason, Time now);
+  void open(Generation generation, const Roster& roster);
+  void obey(Body body, Time now);
+  void tell(Body body);
+  void finish(const Outcome& outcome);
+
+  Options options_;
+  MemberPort& port_;
+  std::optional<Worker> worker_;
+  std::optional<Holder> holder_;
+  State state_ = State::alone;
+  std::string chief_;
+  Generation generation_ = 0;
+  std::uint64_t serial_ = 0;
+  Time alone_since_;
+  Time next_heartbeat_{};
+  bool stopping_ = false;
+  /// Kept for the next chief, in case this one does not hear of it.
+  std::optional<std::string> error_;
+};
+
+}  // namespace tensact::detail::protocol

@@ -1,0 +1,45 @@
+// What a coordinator is told at its start.
+#pragma once
+
+#include <chrono>
+
+#include "coordinator/protocol/messages.hpp"
+#include "coordinator/protocol/progress.hpp"
+
+namespace tensact::detail::protocol {
+
+struct Settings {
+  Replication replication;
+  Workload workload;
+  Identity identity;
+  /// The newest generation that any chief of this job has stored.
+  Generation stored_generation = 0;
+  /// Whether to wait for every worker before the first step. A chief that takes over a running job does not.
+  bool await_workers = true;
+  bool checkpoints = false;
+  /// How long the job waits for a task that it can't do without.
+  Duration join_timeout = std::chrono::seconds(60);
+  /// A lease lasts this long or 4 times as long as recent attempts took, whichever is more, and doubles on each retry.
+  Duration lease_floor = std::chrono::seconds(10);
+  /// The job fails when one batch has failed this often. A worker is sent away after half as many failures in a row,
+  /// if the job can do without it. Expired leases are not failures.
+  int max_failures = 8;
+  /// The job fails after this many recoveries in a row that led to neither a further step nor a checkpoint.
+  int max_recoveries = 10;
+};
+
+/// Throws `InvalidArgument`, in the words of the command line, unless a job can run this way.
+void validate(const Replication& replication);
+void validate(const Workload& workload);
+
+constexpr int holder_count(const Replication& replication) {
+  return replication.ps > 0 ? replication.ps : replication.workers;
+}
+
+/// The contributions of a full step.
+constexpr int step_size(const Replication& replication) {
+  if (replication.mode != Mode::sync) return 1;
+  return replication.batches_per_step > 0 ? replication.batches_per_step : replication.workers;
+}
+
+}  // namespace tensact::detail::protocol
