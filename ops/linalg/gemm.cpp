@@ -1,0 +1,122 @@
+// Cuts a matrix product into pieces of `c`, each of which one thread computes from start to finish.
+#include "ops/linalg/gemm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <memory>
+#include <type_traits>
+
+#include "ops/buffer_pool.hpp"
+#include "ops/kernel.hpp"
+#include "ops/linalg/gemm_loops.hpp"
+
+namespace tensact::detail {
+namespace {
+
+/// Each thread keeps its own, so that it stays in that core's cache.
+void* thread_scratch() {
+  struct alignas(buffer_alignment) Scratch {
+    std::array<std::byte, packed_a_bytes + packed_b_bytes> bytes;
+  };
+  thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
+  return scratch->bytes.data();
+}
+
+template <class T>
+void clear_unless_accumulating(const Product<T>& product) {
+  if (product.accumulate) return;
+  for (std::int64_t i = 0; i < product.m; ++i) std::fill_n(product.c + i * product.c_stride, product.n, T{0});
+}
+
+template <std::integral T>
+void multiply_integers(const Product<T>& product, void* /*scratch*/) {
+  clear_unless_accumulating(product);
+  for (std::int64_t i = 0; i < product.m; ++i) {
+    T* c = product.c + i * product.c_stride;
+    for (std::int64_t p = 0; p < product.k; ++p) {
+      // Unsigned arithmetic wraps around, where signed overflow is undefined.
+      const auto x = static_cast<std::uint64_t>(*product.a.from(i, p).data);
+      for (std::int64_t j = 0; j < product.n; ++j) c[j] = static_cast<T>(c[j] + x * *product.b.from(p, j).data);
+    }
+  }
+}
+
+template <class T>
+GemmLoop<T> loop_for([[maybe_unused]] Isa isa) {
+  if constexpr (std::is_same_v<T, float>) {
+    return gemm_loops_for(isa).float32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return gemm_loops_for(isa).float64;
+  } else {
+    return {multiply_integers<T>, 1, buffer_alignment};
+  }
+}
+
+/// One dimension of `c`, in nearly equal parts that are whole tiles.
+struct Cut {
+  std::int64_t size;
+  std::int64_t tile;
+  std::int64_t parts = 1;
+
+  std::int64_t tiles() const { return (size + tile - 1) / tile; }
+  std::int64_t start(std::int64_t part) const { return std::min(size, tiles() * part / parts * tile); }
+  std::int64_t length(std::int64_t part) const { return start(part + 1) - start(part); }
+  bool can_halve() const { return 2 * parts <= tiles(); }
+};
+
+/// Several pieces a thread even out threads that start late or run slowly. Each piece reads its factors anew, so
+/// only long products get many.
+std::int64_t wanted_pieces(double multiplies, int threads) {
+  if (threads == 1) return 1;
+  constexpr double long_piece_multiplies = 1 << 28;
+  const double balanced = std::clamp(multiplies / long_piece_multiplies, 4.0 * threads, 16.0 * threads);
+  return static_cast<std::int64_t>(std::min(balanced, multiplies / least_piece_multiplies));
+}
+
+/// Cuts until there are about that many pieces, which it keeps tall: each packs its own columns of `b`, which costs
+/// several times more than reading its rows of `a`.
+void cut_into(std::int64_t pieces, Cut& rows, Cut& columns) {
+  constexpr std::int64_t tallness = 4;
+  while (2 * rows.parts * columns.parts <= pieces && (rows.can_halve() || columns.can_halve())) {
+    const bool tall = rows.length(0) >= tallness * columns.length(0);
+    Cut& cut = rows.can_halve() && (tall || !columns.can_halve()) ? rows : columns;
+    cut.parts *= 2;
+  }
+}
+
+}  // namespace
+
+template <class T>
+void gemm(const Product<T>& product, const Parallel& parallel, Isa isa) {
+  if (product.m == 0 || product.n == 0) return;
+  if (product.k == 0) return clear_unless_accumulating(product);
+
+  const GemmLoop<T> loop = loop_for<T>(isa);
+  Cut rows{product.m, loop.tile_rows};
+  Cut columns{product.n, loop.tile_columns};
+  // An edge costs as much as a whole tile.
+  const std::int64_t covered = rows.tiles() * rows.tile * columns.tiles() * columns.tile;
+  cut_into(wanted_pieces(static_cast<double>(covered) * static_cast<double>(product.k), parallel.threads()), rows,
+           columns);
+
+  parallel.parallel_for(rows.parts * columns.parts, [&](std::int64_t index) {
+    const std::int64_t row = index % rows.parts;
+    const std::int64_t column = index / rows.parts;
+    Product<T> piece = product;
+    piece.m = rows.length(row);
+    piece.n = columns.length(column);
+    piece.a = product.a.from(rows.start(row), 0);
+    piece.b = product.b.from(0, columns.start(column));
+    piece.c += rows.start(row) * product.c_stride + columns.start(column);
+    loop.multiply(piece, thread_scratch());
+  });
+}
+
+template void gemm(const Product<float>&, const Parallel&, Isa);
+template void gemm(const Product<double>&, const Parallel&, Isa);
+template void gemm(const Product<std::int32_t>&, const Parallel&, Isa);
+template void gemm(const Product<std::int64_t>&, const Parallel&, Isa);
+template void gemm(const Product<std::uint8_t>&, const Parallel&, Isa);
+
+}  // namespace tensact::detail

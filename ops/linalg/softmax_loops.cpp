@@ -1,0 +1,102 @@
+#include "ops/linalg/softmax_loops.hpp"
+
+#include <Eigen/Core>
+
+#include "ops/linalg/vector.hpp"
+
+namespace tensact::detail::TENSACT_ISA {
+namespace {
+
+using namespace simd;
+using Index = std::int64_t;
+
+template <class T>
+constexpr T minus_infinity = -static_cast<T>(__builtin_inf());
+
+/// The next `count` logits, or a vector's worth. Lanes past them hold -inf, which has no weight.
+template <class T>
+Vector<T> load_logits(const T* x, Index count) {
+  if (count >= lanes<T>) return load(x);
+  Vector<T> vector = splat(minus_infinity<T>);
+  for (Index i = 0; i < count; ++i) vector[i] = x[i];
+  return vector;
+}
+
+template <class T>
+void store_up_to(T* out, Index count, Vector<T> vector) {
+  if (count >= lanes<T>) return store(out, vector);
+  for (Index i = 0; i < count; ++i) out[i] = vector[i];
+}
+
+/// exp(x) for x <= 0, but exactly 0 near and below the subnormal numbers, which are slow to compute with.
+template <class T>
+Vector<T> weight(Vector<T> x) {
+  using Packet = typename Eigen::internal::packet_traits<T>::type;
+  constexpr T lowest = sizeof(T) == sizeof(float) ? -87 : -708;
+  const auto negligible = x < lowest;
+  const Packet power = Eigen::internal::pexp(__builtin_bit_cast(Packet, negligible ? Vector<T>{} : x));
+  return negligible ? Vector<T>{} : __builtin_bit_cast(Vector<T>, power);
+}
+
+/// Ignores NaN, which shows in the sum.
+template <class T>
+T max_of(const T* x, Index size) {
+  Vector<T> maxima = splat(minus_infinity<T>);
+  for (Index i = 0; i < size; i += lanes<T>) {
+    const Vector<T> next = load_logits(x + i, size - i);
+    maxima = next > maxima ? next : maxima;
+  }
+  T max = maxima[0];
+  for (Index i = 1; i < lanes<T>; ++i) max = maxima[i] > max ? maxima[i] : max;
+  return max;
+}
+
+/// Also stores exp(x - max) in `weights`, unless that is null.
+template <class T>
+Normalizer<T> weigh(const T* x, Index size, T* weights) {
+  // Short stretches join a sum of doubles, so that a long row's many small weights are not rounded away.
+  constexpr Index stretch = 32 * lanes<T>;
+  Normalizer<T> result{max_of(x, size), 0};
+  for (Index first = 0; first < size; first += stretch) {
+    Vector<T> sums{};
+    for (Index i = first; i < size && i < first + stretch; i += lanes<T>) {
+      const Vector<T> next = weight<T>(load_logits(x + i, size - i) - result.max);
+      if (weights != nullptr) store_up_to(weights + i, size - i, next);
+      sums += next;
+    }
+    for (Index i = 0; i < lanes<T>; ++i) result.sum += sums[i];
+  }
+  return result;
+}
+
+template <class T>
+Normalizer<T> normalizer(const T* x, Index size) {
+  return weigh<T>(x, size, nullptr);
+}
+
+template <class T>
+void softmax(const T* x, Index size, T scale, T* out) {
+  const auto factor = static_cast<T>(scale / weigh(x, size, out).sum);
+  Index i = 0;
+  for (; i + lanes<T> <= size; i += lanes<T>) store(out + i, load(out + i) * factor);
+  for (; i < size; ++i) out[i] *= factor;
+}
+
+template <class T>
+void log_softmax(const T* x, Index size, T* out) {
+  // The maximum goes first: added to a huge one, the logarithm would be lost.
+  const auto [max, sum] = normalizer(x, size);
+  const auto log_sum = static_cast<T>(__builtin_log(sum));
+  Index i = 0;
+  for (; i + lanes<T> <= size; i += lanes<T>) store(out + i, load(x + i) - max - log_sum);
+  for (; i < size; ++i) out[i] = x[i] - max - log_sum;
+}
+
+template <class T>
+constexpr SoftmaxLoop<T> loop{normalizer<T>, softmax<T>, log_softmax<T>};
+
+}  // namespace
+
+constinit const SoftmaxLoops softmax_loops{loop<float>, loop<double>};
+
+}  // namespace tensact::detail::TENSACT_ISA
