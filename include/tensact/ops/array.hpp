@@ -14,7 +14,7 @@ namespace tensact {
 /// One axis, several (`{0, 2}`), or NumPy's `None` (`{}`), which mostly means all. An empty vector means no axis.
 struct Axes {
   Axes() = default;
-  Axes(int axis) : listed({axis}) {}
+  Axes(int axis) : listed(std::vector{axis}) {}
   Axes(std::initializer_list<int> axes) : listed(axes) {}
   Axes(std::vector<int> axes) : listed(std::move(axes)) {}
 
