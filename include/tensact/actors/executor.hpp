@@ -1,0 +1,89 @@
+// Running graphs.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <tensact/ops/graph.hpp>
+#include <vector>
+
+namespace tensact {
+
+namespace detail {
+class Runtime;
+struct Topology;
+}  // namespace detail
+
+/// Gives a tensor for a placeholder, or for any other value, which is then not computed.
+struct Feed {
+  Value value;
+  Tensor tensor;
+};
+using Feeds = std::vector<Feed>;
+
+/// Tasks that an executor can place ops and variables on. See `LocalCluster`.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+
+ private:
+  friend class Executor;
+  virtual std::shared_ptr<detail::Runtime> runtime() const = 0;
+  virtual detail::Topology topology() const = 0;
+};
+
+struct ExecutorOptions {
+  /// The size of the thread pool, which executors with the same number share. With 0, the cores that the process may
+  /// use. An executor on a cluster uses the cluster's pool.
+  int threads = 0;
+  /// Whether to fold constants, merge common subexpressions and fuse elementwise ops. The values are the same.
+  bool passes = true;
+};
+
+/// A run that times out or is stopped ends once the kernels that have begun in this process return. Writes that had
+/// finished stay.
+struct RunOptions {
+  std::optional<std::chrono::duration<double>> timeout;
+  std::stop_token stop;
+};
+
+/// Runs a graph, and holds its variables. The first run with some feeds and fetches makes a plan, with an actor for
+/// each vertex, and later ones reuse it. Many threads may run at once. A failed run does not harm the next.
+class Executor {
+ public:
+  explicit Executor(const Graph& graph, const ExecutorOptions& options = {});
+  /// Variables go to the cluster's ps tasks, and ops run in this process, unless they name a device.
+  Executor(const Graph& graph, const Cluster& cluster, const ExecutorOptions& options = {});
+  Executor(Executor&& other) noexcept;
+  Executor& operator=(Executor&& other) noexcept;
+  ~Executor();
+
+  /// Computes `fetches`, and nothing that they don't need.
+  std::vector<Tensor> run(const Values& fetches, const Feeds& feeds = {}, const RunOptions& options = {}, SourceLine line = {});
+  std::vector<Tensor> run(std::initializer_list<Value> fetches, const Feeds& feeds = {}, const RunOptions& options = {},
+                          SourceLine line = {});
+  Tensor run(const Value& fetch, const Feeds& feeds = {}, const RunOptions& options = {}, SourceLine line = {});
+
+  /// Writes all variables, with their optimizers' state. A checkpoint that was there is replaced atomically.
+  void save(const std::filesystem::path& directory, SourceLine line = {});
+  /// Verifies a checkpoint and loads all that `save` writes, however it was sharded. On an error, nothing is changed.
+  void restore(const std::filesystem::path& directory, SourceLine line = {});
+  /// For fine-tuning: loads the values of the named variables only, and lets their optimizers start anew.
+  void restore(const std::filesystem::path& directory, const std::vector<std::string>& variables, SourceLine line = {});
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The same three as effects in a graph, which `after` can order.
+Value save(Graph& graph, const std::filesystem::path& directory, SourceLine line = {});
+Value restore(Graph& graph, const std::filesystem::path& directory, SourceLine line = {});
+Value restore(Graph& graph, const std::filesystem::path& directory, const std::vector<std::string>& variables,
+              SourceLine line = {});
+
+}  // namespace tensact

@@ -1,0 +1,127 @@
+// Replicated training, in one process or on a cluster that repairs itself. `Job` adds flags and datasets to it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <tensact/actors/executor.hpp>
+#include <tensact/coordinator/deployment.hpp>
+#include <tensact/coordinator/prediction.hpp>
+#include <tensact/coordinator/replication.hpp>
+#include <vector>
+
+namespace tensact {
+
+using Metrics = std::map<std::string, double>;
+
+/// What to train. Every task builds the same one.
+struct Model {
+  /// The effect of one batch. Its writes are held back until the batch's step is committed.
+  Value step;
+  /// A scalar: the mean over the batch.
+  Value loss;
+  std::int64_t examples_per_epoch = 0;
+  std::int64_t batch_size = 0;
+  /// The feeds of one batch of an epoch; the last may be smaller. The same arguments must give the same feeds.
+  std::function<Feeds(std::int64_t epoch, std::int64_t batch)> feeds;
+  /// If set, a worker calls it once before it joins, to load its data.
+  std::function<void()> prepare;
+  /// If set, the chief calls it at the end, and for checkpoints that the policy wants scored.
+  std::function<Metrics(Executor&)> evaluate;
+  /// Tasks, and a resumed run, are refused unless they have the same.
+  std::string data_fingerprint;
+};
+
+struct SavedCheckpoint {
+  std::filesystem::path path;
+  std::int64_t step = 0;
+  /// "loss", the recent training loss, and the results of `Model::evaluate` if it was scored.
+  Metrics metrics;
+};
+
+/// When to save, and which checkpoints to keep. A job also saves when it ends or is interrupted.
+class CheckpointPolicy {
+ public:
+  virtual ~CheckpointPolicy() = default;
+
+  /// Asked after each step. While a save is under way, the next waits for it.
+  virtual bool is_due(std::int64_t step, double seconds_since_last) const = 0;
+  /// Asked after each save, for each checkpoint but the newest, which always stays. `all` is oldest first.
+  virtual bool keeps(std::span<const SavedCheckpoint> all, std::size_t index) const = 0;
+  /// Whether the chief evaluates each checkpoint. It loads the model for that, while training goes on.
+  virtual bool scores() const { return false; }
+};
+
+/// One commit.
+struct Step {
+  /// From 1. After a lost shard or chief, it goes back to a checkpoint, in a new generation.
+  std::int64_t number = 0;
+  std::uint64_t generation = 0;
+  /// Since this run of the program began to train.
+  double seconds = 0;
+  double loss = 0;
+  std::int64_t examples = 0;
+  /// Each as epoch x batches per epoch + its number in the epoch.
+  std::vector<std::int64_t> batches;
+  /// For each batch, how many steps were committed between its read and this one.
+  std::vector<std::int64_t> staleness;
+  /// Since the job's very start.
+  std::int64_t total_examples = 0;
+  std::int64_t total_dropped = 0;
+};
+
+struct TrainingOptions {
+  /// Without it, one worker trains, and everything runs in this process. `workers` and `ps` are then ignored.
+  std::optional<Deployment> deployment;
+  Replication replication;
+  /// For each task. With 0, the usable cores, divided among the tasks that this program starts.
+  int threads = 0;
+  /// Training ends at the first of these. Both count from the job's very start.
+  std::optional<std::int64_t> epochs;
+  std::optional<std::int64_t> steps;
+  /// For checkpoints, logs and the status. If it has a checkpoint, training resumes.
+  std::filesystem::path run_dir;
+  /// Without one, only the end and an interrupt are saved.
+  std::shared_ptr<const CheckpointPolicy> checkpoints;
+  std::vector<Costs::Straggler> stragglers;
+  /// If set, the chief calls it after each commit. It returns false to end training early.
+  std::function<bool(const Step&)> on_step;
+};
+
+struct TrainingResult {
+  /// By SIGINT or SIGTERM. Then there are no metrics.
+  bool interrupted = false;
+  /// These four count from the job's very start, over the history that survived.
+  std::int64_t steps = 0;
+  std::int64_t examples = 0;
+  std::int64_t contributions_applied = 0;
+  std::int64_t contributions_dropped = 0;
+  /// These are of this run of the program, from its first lease to its last commit.
+  double seconds = 0;
+  double examples_per_second = 0;
+  double step_ms_median = 0;
+  /// The mean over the last 100 steps.
+  double loss = 0;
+  /// Tasks that were replaced.
+  std::int64_t restarts = 0;
+  Metrics metrics;
+};
+
+/// Trains until the end, or until SIGINT or SIGTERM.
+///
+/// With a deployment, it starts each task as this same program with the same arguments, so a program calls it once, and
+/// builds the same model every time. In those tasks it does not return.
+TrainingResult train(const Model& model, const TrainingOptions& options);
+
+/// Reads "worker:1=50ms" (that worker, every batch) or "random:0.1=50ms" (any batch, with that probability), or several
+/// of them with commas between.
+std::vector<Costs::Straggler> parse_stragglers(const std::string& text);
+/// Reads a time such as "50ms", "30s", "5m" or "2h".
+double parse_seconds(const std::string& text);
+
+}  // namespace tensact

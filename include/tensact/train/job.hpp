@@ -1,0 +1,71 @@
+// A training program: describe the model, and get every flag of `tensact train`.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <tensact/coordinator/training.hpp>
+#include <tensact/train/dataset.hpp>
+#include <tensact/train/optimizers.hpp>
+
+namespace tensact {
+
+namespace detail {
+struct JobPlan;
+}
+
+/// What a job's function builds its model with. It runs once in every task, and must build the same model in each.
+class Trainer {
+ public:
+  /// Seeded by `--seed`.
+  Graph& graph();
+  /// `--data`, or the job's default.
+  const std::filesystem::path& data_path() const;
+
+  /// A value for each column of the dataset. It holds shuffled batches in training, and the test split at the end.
+  template <std::size_t columns = 2>
+  std::array<Value, columns> input(std::shared_ptr<const Dataset> dataset, SourceLine line = {}) {
+    std::array<Value, columns> values;
+    bind_input(std::move(dataset), values, line);
+    return values;
+  }
+
+  /// A scalar that is a mean over its batch. Its mean over the test split is reported as "test_" and the name.
+  void metric(const std::string& name, const Value& value, SourceLine line = {});
+  /// `--optimizer` and `--learning-rate` override their parts of `optimizer`.
+  void minimize(const Value& loss, const Optimizer& optimizer, SourceLine line = {});
+
+ private:
+  friend class Job;
+  explicit Trainer(detail::JobPlan& plan) : plan_(&plan) {}
+  void bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value> values, SourceLine line);
+
+  detail::JobPlan* plan_;
+};
+
+struct JobDefaults {
+  /// Where Debian's dataset-fashion-mnist puts it.
+  std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
+  std::int64_t epochs = 5;
+  std::int64_t batch_size = 128;
+  /// Without one, `--checkpoint-every`, `--keep-last` and `--keep-best` make a `StandardCheckpoints`.
+  std::shared_ptr<const CheckpointPolicy> checkpoints;
+};
+
+class Job {
+ public:
+  explicit Job(std::string name, JobDefaults defaults = {}) : name_(std::move(name)), defaults_(std::move(defaults)) {}
+
+  /// Reads the flags, trains and reports. Returns the exit status: 0 done, 1 failed, 2 bad usage or input, 130
+  /// interrupted.
+  int main(int argc, char** argv, const std::function<void(Trainer&)>& build) const;
+
+ private:
+  std::string name_;
+  JobDefaults defaults_;
+};
+
+}  // namespace tensact
