@@ -15,6 +15,8 @@ isa_archives = []
 foreach isa, flags : isa_flags
   isa_archives += static_library('loops_' + isa, isa_sources,
     cpp_args: flags + [
+      # Nothing reads floating-point exception flags, and comparisons only vectorize if they may be raised freely.
+      '-fno-trapping-math',
       '-DTENSACT_ISA=' + isa, '-DEigen=Eigen_' + isa, '-DEIGEN_DONT_PARALLELIZE', '-DEIGEN_NO_DEBUG', '-DEIGEN_NO_IO',
     ],
     dependencies: dependency('eigen3', include_type: 'system'),

@@ -1,1 +1,10 @@
+library_sources += files(
+  'arithmetic.cpp',
+  'elementwise.cpp',
+  'functions.cpp',
+  'fused.cpp',
+  'interpreter.cpp',
+  'logic.cpp',
+  'schedule.cpp',
+)
 isa_sources += files('loops.cpp')

@@ -11,7 +11,18 @@ namespace tensact::detail {
 /// Drops the nodes that no result depends on.
 Program prune(Program program);
 
-/// Folds constants, merges common subexpressions, fuses elementwise groups and prunes.
+/// Replaces pure nodes whose inputs are constants, and whose outputs are small, with constants. A node whose kernel
+/// throws is left to do so when it runs.
+Program fold_constants(Program program);
+
+/// Makes one of pure nodes that have the same op, inputs, controls, attributes and device.
+Program merge_duplicates(Program program);
+
+/// Replaces groups of elementwise ops with `fused_op` nodes. No value that is used outside its group comes to wait for
+/// a node that it did not wait for before.
+Program fuse_elementwise(Program program);
+
+/// All of the above. Two results may end up as the same port.
 Program optimize(Program program);
 
 }  // namespace tensact::detail

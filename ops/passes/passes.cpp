@@ -1,0 +1,30 @@
+#include "ops/passes/passes.hpp"
+
+#include "ops/passes/rewriter.hpp"
+
+namespace tensact::detail {
+
+Program prune(Program program) {
+  const std::int32_t count = node_count(program);
+  std::vector<bool> needed(program.nodes.size());
+  for (const std::int32_t parameter : program.parameters) at(needed, parameter) = true;
+  for (const Port result : program.results) at(needed, result.node) = true;
+  for (std::int32_t id = count - 1; id >= 0; --id) {
+    if (!at(needed, id)) continue;
+    for (const Port input : at(program.nodes, id).inputs) at(needed, input.node) = true;
+    for (const std::int32_t control : at(program.nodes, id).controls) at(needed, control) = true;
+  }
+  Rewriter rewriter(std::move(program));
+  for (std::int32_t id = 0; id < count; ++id) {
+    if (at(needed, id)) rewriter.keep(id);
+  }
+  return std::move(rewriter).finish();
+}
+
+Program optimize(Program program) {
+  program = fold_constants(prune(std::move(program)));
+  program = merge_duplicates(std::move(program));
+  return fuse_elementwise(std::move(program));
+}
+
+}  // namespace tensact::detail
