@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace tensact::detail {
 
@@ -104,7 +105,10 @@ void replace_file(const std::filesystem::path& path, std::string_view content, D
 
 /// Makes the directory and its missing parents, durably. Call it qualified, or `std::filesystem`'s is found too.
 void create_directories(const std::filesystem::path& path);
+Descriptor open_directory(const std::filesystem::path& path);
 /// Makes the creations, renames and removals in a directory durable.
 void sync_directory(const std::filesystem::path& path);
+/// In no particular order. A directory that does not exist has none.
+std::vector<std::string> names_in(const std::filesystem::path& directory);
 
 }  // namespace tensact::detail

@@ -1,0 +1,16 @@
+library_sources += files(
+  'checkpoint_reader.cpp',
+  'checkpoint_tools.cpp',
+  'checkpoint_writer.cpp',
+  'files.cpp',
+  'idx.cpp',
+  'input_stream.cpp',
+  'json.cpp',
+  'manifest.cpp',
+  'manifest_text.cpp',
+  'run_directory.cpp',
+  'safetensors.cpp',
+  'stored_checkpoint.cpp',
+)
+zlib = dependency('zlib')
+library_dependencies += [dependency('libdeflate'), zlib]

@@ -1,0 +1,151 @@
+// All that changes a checkpoint's directory, in an order that a crash can't turn into a torn checkpoint.
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "formats/checkpoint.hpp"
+#include "formats/run_directory.hpp"
+#include "formats/stored_checkpoint.hpp"
+#include "ops/failure.hpp"
+
+namespace tensact::detail {
+namespace {
+
+/// Small enough to be still in the cache for the write, after it has been hashed.
+constexpr std::size_t block_bytes = std::size_t{1} << 20;
+
+void check_shard(const ShardState& shard) {
+  const Spec spec = spec_of(shard.value);
+  const std::int64_t rows = row_count(spec.shape);
+  if (spec != with_rows(shard.spec, rows) || !has_rows(shard.spec.shape, shard.first_row, rows)) {
+    fail("variable \"{}\" is {}, so its rows from {} can't be {}", shard.variable, to_string(shard.spec),
+         shard.first_row, to_string(spec));
+  }
+  for (const auto& [name, slot] : shard.slots) {
+    if (spec_of(slot) != spec) {
+      fail("slot \"{}\" of variable \"{}\" is {}, but its rows are {}", name, shard.variable, to_string(spec_of(slot)),
+           to_string(spec));
+    }
+  }
+}
+
+std::vector<std::string> write_in_blocks(SafetensorsWriter& writer, std::span<const std::byte> bytes) {
+  std::vector<std::string> checksums;
+  while (!bytes.empty()) {
+    const std::span<const std::byte> block = bytes.first(std::min(block_bytes, bytes.size()));
+    checksums.push_back(checksum_of(block));
+    writer.write(block);
+    bytes = bytes.subspan(block.size());
+  }
+  return checksums;
+}
+
+/// Returns the manifest of just this file.
+Manifest write_shard_file(const std::filesystem::path& path, std::span<const ShardState> shards) {
+  std::vector<Manifest::Piece> pieces(shards.size());
+  std::map<std::string, Spec> specs;
+  std::map<std::string, std::pair<const Tensor*, Manifest::Array*>> contents;
+  const auto include = [&](const std::string& label, const Tensor& tensor, Manifest::Array& array) {
+    // The label is for people. The number keeps tensors apart, whatever their variables are called.
+    array.tensor = fmt::format("{}:{}", specs.size(), label);
+    specs[array.tensor] = spec_of(tensor);
+    contents[array.tensor] = {&tensor, &array};
+  };
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    const ShardState& shard = shards[i];
+    pieces[i] = {.first_row = shard.first_row, .rows = row_count(shard.value.shape()), .file = path.filename()};
+    include(shard.variable, shard.value, pieces[i].value);
+    for (const auto& [name, slot] : shard.slots) include(shard.variable + ':' + name, slot, pieces[i].slots[name]);
+  }
+
+  SafetensorsWriter writer(path, specs);
+  for (const std::string& name : writer.order()) {
+    const auto [tensor, array] = contents.at(name);
+    array->checksums = write_in_blocks(writer, tensor->bytes());
+  }
+  Manifest part;
+  part.files[path.filename()] = {writer.commit(), writer.header().size(), checksum_of(writer.header()), block_bytes};
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    part.add(shards[i].variable, {shards[i].spec, shards[i].updates, {std::move(pieces[i])}});
+  }
+  return part;
+}
+
+Manifest join_receipts(const std::filesystem::path& directory, std::span<const std::string> receipts) {
+  try {
+    Manifest whole;
+    for (const std::string& receipt : receipts) {
+      Manifest part = parse_manifest(receipt, "a task's receipt");
+      whole.files.merge(part.files);
+      for (auto& [name, variable] : part.variables) whole.add(name, std::move(variable));
+    }
+    check_whole(whole);
+    return whole;
+  } catch (const Error&) {
+    Failure::current().at(directory.string() + ": can't finish the checkpoint").raise();
+  }
+}
+
+/// While it is held, nobody else removes the files that a commit is about to list. Some network file systems have no
+/// locks; there, two saves to one directory must not overlap.
+Descriptor lock_directory(const std::filesystem::path& directory) {
+  Descriptor lock = open_directory(directory);
+  while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
+  }
+  return lock;
+}
+
+/// Removes our own files that `kept` does not list, half-written ones too. One that resists only wastes space.
+void remove_unlisted(const std::filesystem::path& directory, const Manifest& kept) {
+  for (const std::string& name : names_in(directory)) {
+    const bool ours = is_shard_file_name(intended_name(name)) || intended_name(name) == manifest_name;
+    if (ours && name != manifest_name && !kept.files.contains(name)) ::unlink((directory / name).c_str());
+  }
+}
+
+}  // namespace
+
+std::string write_shards(const std::filesystem::path& directory, std::span<const ShardState> shards) {
+  for (const ShardState& shard : shards) check_shard(shard);
+  detail::create_directories(directory);
+  if (shards.empty()) return to_text({});
+  const std::filesystem::path path = directory / new_shard_file_name();
+  try {
+    return to_text(write_shard_file(path, shards));
+  } catch (...) {
+    ::unlink(path.c_str());
+    throw;
+  }
+}
+
+void commit_checkpoint(const std::filesystem::path& directory, std::span<const std::string> receipts,
+                       const std::optional<TrainingState>& training) {
+  Manifest manifest = join_receipts(directory, receipts);
+  manifest.training = training;
+  const std::filesystem::path path = directory / manifest_name;
+  const std::string text = to_text(manifest);
+  // A manifest that no reader would accept must not replace a good one.
+  if (text.size() > max_manifest_bytes) fail("{}: a manifest has at most {} bytes", path.string(), max_manifest_bytes);
+  parse_manifest(text, path.string() + " was not written");
+
+  detail::create_directories(directory);
+  const Descriptor lock = lock_directory(directory);
+  for (const auto& [name, file] : manifest.files) open_shard_file(directory / name, file);
+  replace_file(path, text, Durability::synced);
+  remove_unlisted(directory, manifest);
+}
+
+void remove_checkpoint(const std::filesystem::path& directory) {
+  std::error_code error;
+  if (!std::filesystem::exists(directory, error) && !error) return;
+  const Descriptor lock = lock_directory(directory);
+  const std::filesystem::path manifest = directory / manifest_name;
+  if (::unlink(manifest.c_str()) != 0 && errno != ENOENT) fail_on_file(manifest, "remove it", errno);
+  sync_directory(directory);
+  remove_unlisted(directory, {});
+  ::rmdir(directory.c_str());
+}
+
+}  // namespace tensact::detail
