@@ -1,0 +1,14 @@
+library_sources += files(
+  '../gradients.cpp',
+  'axes.cpp',
+  'broadcast.cpp',
+  'concat.cpp',
+  'fold.cpp',
+  'random.cpp',
+  'reduce.cpp',
+  'reshape.cpp',
+  'slice.cpp',
+  'take.cpp',
+  'window.cpp',
+)
+isa_sources += files('random_loops.cpp')

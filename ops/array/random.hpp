@@ -1,7 +1,6 @@
 // Counter-based random numbers: any part of a stream can be drawn without the parts before it.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <tensact/ops/tensor.hpp>
 
@@ -13,9 +12,6 @@ struct RandomStream {
   std::uint64_t key = 0;
   std::uint64_t draw = 0;
 };
-
-/// Philox4x32-10 (Salmon et al., SC 2011) of the counter (block, draw), with low words first.
-std::array<std::uint32_t, 4> philox(RandomStream stream, std::uint64_t block);
 
 /// Fills a floating tensor with numbers in [low, high), or with `low` if the two are equal. Element i depends only on
 /// the stream and on `first_element + i`, so a table gets the same values however it is sharded.

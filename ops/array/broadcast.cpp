@@ -1,0 +1,112 @@
+// Broadcasting, and the sum that undoes it. Each is the other's gradient.
+#include <algorithm>
+
+#include "ops/array/axes.hpp"
+#include "ops/array/fold.hpp"
+#include "ops/array/like.hpp"
+#include "ops/array/window.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+void require_broadcast(const Shape& from, const Shape& to) {
+  bool fits = from.rank() <= to.rank();
+  for (int axis = -from.rank(); fits && axis < 0; ++axis) {
+    fits = from[axis] == to[axis] || from[axis] == 1 || from[axis] == unknown || to[axis] == unknown;
+  }
+  if (!fits) fail("can't broadcast {} to {}", to_string(from), to_string(to));
+}
+
+/// `shape`, with leading sizes of 1 up to `rank`.
+Shape with_rank(const Shape& shape, int rank) {
+  Shape result;
+  for (int axis = -rank; axis < 0; ++axis) result.push_back(axis < -shape.rank() ? 1 : shape[axis]);
+  return result;
+}
+
+const Op broadcast_op{
+    .name = "broadcast_to",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
+          const Shape to = target_shape(inputs, attributes);
+          if (inputs.size() == 1 && !to.is_known()) fail("every size of {} must be known", to_string(to));
+          require_broadcast(inputs[0].shape, to);
+          return Specs{{inputs[0].dtype, to}};
+        },
+    .gradient = [](const Backward& b) { return to_first_input(b, sum_like(b.upstream(), b.input(0))); },
+    .cpu =
+        [](KernelCall& call) {
+          const Shape& to = call.output_spec().shape;
+          Window window(with_rank(call.input(0).shape(), to.rank()));
+          for (int axis = 0; axis < to.rank(); ++axis) {
+            if (window.shape[axis] == 1) window.stride(axis) = 0;
+          }
+          window.shape = to;
+          call.set_output(0, read_window(call.input(0), window, call.parallel()));
+        },
+};
+
+const Op sum_like_op{
+    .name = "sum_like",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes&) {
+          require_broadcast(inputs[1].shape, inputs[0].shape);
+          return Specs{{inputs[0].dtype, inputs[1].shape}};
+        },
+    .gradient = [](const Backward& b) { return to_first_input(b, broadcast_like(b.upstream(), b.input(0))); },
+    .cpu =
+        [](KernelCall& call) {
+          const Tensor& x = call.input(0);
+          const Shape& to = call.output_spec().shape;
+          call.set_output(0, fold(Fold::sum, x, with_rank(to, x.shape().rank()), call.parallel()).reshaped(to));
+        },
+};
+
+Value filled_like(const Value& x, double number, std::string_view name, SourceLine line) {
+  if (!x.has_value()) refuse(line, name, "its input is an empty Value");
+  return add_op_like(broadcast_op, {resolve(number, x, name, line)}, x, {}, line);
+}
+
+}  // namespace
+
+Value broadcast_like(const Value& x, const Value& like) {
+  if (like.shape().is_known() && x.shape() == like.shape()) return x;
+  return add_op_like(broadcast_op, {x}, like);
+}
+
+Value sum_like(const Value& x, const Value& like) {
+  if (x.is(like)) return x;
+  const Shape& from = x.shape();
+  const Shape& to = like.shape();
+  require_broadcast(to, from);
+  std::vector<int> added;
+  std::vector<int> summed;
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    const int from_end = axis - from.rank();
+    if (from_end < -to.rank()) {
+      added.push_back(axis);
+      summed.push_back(axis);
+    } else if (from[axis] != 1) {
+      if (to[from_end] == unknown) return add_op(sum_like_op, {x, like}, {}, {});
+      if (to[from_end] == 1) summed.push_back(axis);
+    }
+  }
+  if (summed.empty()) return x;
+  if (summed == added) return sum(x, summed);
+  const Value kept = sum(x, summed, /*keepdims=*/true);
+  return added.empty() ? kept : squeeze(kept, added);
+}
+
+}  // namespace detail
+
+Value broadcast_to(const Value& x, const Shape& shape, SourceLine line) {
+  return detail::add_op(detail::broadcast_op, {x}, {{"shape", detail::as_attribute(shape)}}, line);
+}
+
+Value zeros_like(const Value& x, SourceLine line) { return detail::filled_like(x, 0, "zeros_like", line); }
+Value ones_like(const Value& x, SourceLine line) { return detail::filled_like(x, 1, "ones_like", line); }
+
+}  // namespace tensact

@@ -1,0 +1,232 @@
+// Reductions over any axes. Their attributes are "axes" (none for all) and "keepdims".
+#include <tensact/ops/math.hpp>
+
+#include "ops/array/axes.hpp"
+#include "ops/array/fold.hpp"
+#include "ops/array/like.hpp"
+#include "ops/array/ranges.hpp"
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+Value reduce(const Op& op, const Value& x, const Axes& axes, bool keepdims, SourceLine line) {
+  Attributes attributes = axes_attribute(axes);
+  attributes.set("keepdims", as_attribute(keepdims));
+  return add_op(op, {x}, std::move(attributes), line);
+}
+
+Shape reduced_shape(const Shape& shape, const Attributes& attributes, bool keepdims) {
+  const AxisSet axes(attributes, shape.rank());
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (keepdims || !axes.contains(axis)) result.push_back(axes.contains(axis) ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+/// How many elements go into each result, or `unknown`.
+std::int64_t reduced_count(const Shape& shape, const Attributes& attributes) {
+  const AxisSet axes(attributes, shape.rank());
+  Shape sizes;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axes.contains(axis)) sizes.push_back(shape[axis]);
+  }
+  return sizes.elements();
+}
+
+Specs of_anything(std::span<const Spec> inputs, const Attributes& attributes) {
+  return {{inputs[0].dtype, reduced_shape(inputs[0].shape, attributes, attributes.flag("keepdims"))}};
+}
+
+Specs of_numbers(std::span<const Spec> inputs, const Attributes& attributes) {
+  if (inputs[0].dtype == boolean) fail("it needs numbers, not bool; use cast");
+  return of_anything(inputs, attributes);
+}
+
+Specs of_reals(std::span<const Spec> inputs, const Attributes& attributes) {
+  if (!is_floating(inputs[0].dtype)) fail("it needs float32 or float64, not {}; use cast", to_string(inputs[0].dtype));
+  return of_anything(inputs, attributes);
+}
+
+Specs of_something(std::span<const Spec> inputs, const Attributes& attributes) {
+  if (reduced_count(inputs[0].shape, attributes) == 0) {
+    fail("it has no elements to choose from: the shape is {}", to_string(inputs[0].shape));
+  }
+  return of_anything(inputs, attributes);
+}
+
+Specs position_of_something(std::span<const Spec> inputs, const Attributes& attributes) {
+  return {{int64, of_something(inputs, attributes)[0].shape}};
+}
+
+template <Fold Kind>
+Tensor folded(KernelCall& call) {
+  const Shape kept = reduced_shape(call.input(0).shape(), call.attributes(), /*keepdims=*/true);
+  return fold(Kind, call.take_input(0), kept, call.parallel()).reshaped(call.output_spec().shape);
+}
+
+template <Fold Kind>
+void fold_kernel(KernelCall& call) {
+  call.set_output(0, folded<Kind>(call));
+}
+
+void mean_kernel(KernelCall& call) {
+  const std::int64_t count = reduced_count(call.input(0).shape(), call.attributes());
+  Tensor total = folded<Fold::sum>(call);
+  if (count != 1) {  // Otherwise `total` shares the input's elements, and is the mean already.
+    dispatch_floating(total.dtype(), [&]<class T> {
+      for (T& element : total.mutable_values<T>()) element /= static_cast<T>(count);
+    });
+  }
+  call.set_output(0, std::move(total));
+}
+
+template <Fold Kind, class T>
+std::int64_t extreme_position(const T* first, std::int64_t count, std::int64_t stride) {
+  std::int64_t position = 0;
+  T best = *first;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const T next = first[i * stride];
+    if constexpr (std::is_floating_point_v<T>) {
+      if (__builtin_isnan(next)) return i;
+    }
+    if (Kind == Fold::max ? next > best : next < best) {
+      best = next;
+      position = i;
+    }
+  }
+  return position;
+}
+
+template <Fold Kind>
+void position_kernel(KernelCall& call) {
+  const Tensor& x = call.input(0);
+  const AroundAxis around =
+      call.attributes().find("axes") == nullptr
+          ? AroundAxis({x.size()}, 0)
+          : AroundAxis(x.shape(), axis_index(call.attributes().get<Integers>("axes").at(0), x.shape().rank()));
+  std::int64_t* const positions = call.output().mutable_values<std::int64_t>().data();
+  for_ranges(call.parallel(), around.outer * around.inner, around.size, [&](std::int64_t begin, std::int64_t end) {
+    dispatch(x.dtype(), [&]<class T> {
+      const T* const from = x.values<T>().data();
+      for (std::int64_t i = begin; i < end; ++i) {
+        const T* const first = from + i / around.inner * around.size * around.inner + i % around.inner;
+        positions[i] = extreme_position<Kind>(first, around.size, around.inner);
+      }
+    });
+  });
+}
+
+std::vector<int> reduced_axes(const Backward& b) { return AxisSet(b.attributes, b.input(0).shape().rank()).list(); }
+
+/// A value in the shape of the output, made to broadcast against the input.
+Value aligned(const Backward& b, const Value& value) {
+  const std::vector<int> axes = reduced_axes(b);
+  const bool leading = axes.empty() || axes.back() + 1 == std::ssize(axes);
+  return b.attributes.flag("keepdims") || leading ? value : expand_dims(value, axes);
+}
+
+/// The number of elements in each mean of its input, as a scalar of the input's type.
+const Op count_op{
+    .name = "count",
+    .shape = [](std::span<const Spec> inputs, const Attributes&) { return Specs{{inputs[0].dtype, {}}}; },
+    .cpu =
+        [](KernelCall& call) {
+          const auto count = static_cast<double>(reduced_count(call.input(0).shape(), call.attributes()));
+          call.set_output(0, Tensor::full(call.input(0).dtype(), {}, count));
+        },
+};
+
+Values mean_gradient(const Backward& b) {
+  const Value& x = b.input(0);
+  const std::int64_t known = reduced_count(x.shape(), b.attributes);
+  const Operand count = known == unknown ? Operand(add_op(count_op, {x}, b.attributes, {})) : Operand(known);
+  return {broadcast_like(aligned(b, b.upstream() / count), x)};
+}
+
+/// The product of the other elements. Zeros can't be divided out, so they are counted apart.
+Values prod_gradient(const Backward& b) {
+  const Value& x = b.input(0);
+  const Axes axes = reduced_axes(b);
+  const auto sum_of_others = [&](const Value& terms) { return sum(terms, axes, /*keepdims=*/true) - terms; };
+  const Value is_zero = equal(x, 0);
+  const Value nonzero = where(is_zero, 1, x);
+  const Value other_zeros = sum_of_others(cast(is_zero, int64));
+  // One other zero gives 0 too, but as that element, so that second derivatives come out right.
+  const Value zero = where(equal(other_zeros, 1), sum_of_others(where(is_zero, x, 0)), 0);
+  const Value others = prod(nonzero, axes, /*keepdims=*/true) / nonzero * where(equal(other_zeros, 0), 1, zero);
+  return {aligned(b, b.upstream()) * others};
+}
+
+Values extreme_gradient(const Backward& b) {
+  const Value& x = b.input(0);
+  const Value chosen = logical_or(equal(x, aligned(b, b.output())), isnan(x));
+  const Value ties = sum(cast(chosen, x.dtype()), reduced_axes(b), /*keepdims=*/true);
+  return {where(chosen, aligned(b, b.upstream()) / ties, 0)};
+}
+
+const Op sum_op{
+    .name = "sum",
+    .shape = of_numbers,
+    .gradient = [](const Backward& b) { return Values{broadcast_like(aligned(b, b.upstream()), b.input(0))}; },
+    .cpu = fold_kernel<Fold::sum>,
+};
+const Op mean_op{.name = "mean", .shape = of_reals, .gradient = mean_gradient, .cpu = mean_kernel};
+const Op prod_op{.name = "prod", .shape = of_numbers, .gradient = prod_gradient, .cpu = fold_kernel<Fold::prod>};
+const Op max_op{.name = "max", .shape = of_something, .gradient = extreme_gradient, .cpu = fold_kernel<Fold::max>};
+const Op min_op{.name = "min", .shape = of_something, .gradient = extreme_gradient, .cpu = fold_kernel<Fold::min>};
+const Op any_op{.name = "any", .shape = of_anything, .cpu = fold_kernel<Fold::max>};
+const Op all_op{.name = "all", .shape = of_anything, .cpu = fold_kernel<Fold::min>};
+const Op argmax_op{.name = "argmax", .shape = position_of_something, .cpu = position_kernel<Fold::max>};
+const Op argmin_op{.name = "argmin", .shape = position_of_something, .cpu = position_kernel<Fold::min>};
+
+Value as_bool(const Value& x, SourceLine line) {
+  return !x.has_value() || x.dtype() == boolean ? x : not_equal(x, 0, line);
+}
+
+}  // namespace
+}  // namespace detail
+
+using detail::reduce;
+
+Value sum(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::sum_op, x, axis, keepdims, line);
+}
+
+Value mean(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::mean_op, x, axis, keepdims, line);
+}
+
+Value prod(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::prod_op, x, axis, keepdims, line);
+}
+
+Value max(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::max_op, x, axis, keepdims, line);
+}
+
+Value min(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::min_op, x, axis, keepdims, line);
+}
+
+Value any(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::any_op, detail::as_bool(x, line), axis, keepdims, line);
+}
+
+Value all(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
+  return reduce(detail::all_op, detail::as_bool(x, line), axis, keepdims, line);
+}
+
+Value argmax(const Value& x, std::optional<int> axis, bool keepdims, SourceLine line) {
+  return reduce(detail::argmax_op, x, axis ? Axes(*axis) : Axes(), keepdims, line);
+}
+
+Value argmin(const Value& x, std::optional<int> axis, bool keepdims, SourceLine line) {
+  return reduce(detail::argmin_op, x, axis ? Axes(*axis) : Axes(), keepdims, line);
+}
+
+}  // namespace tensact

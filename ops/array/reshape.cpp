@@ -1,0 +1,179 @@
+// Ops that give the same elements another shape or order.
+#include <algorithm>
+
+#include "ops/array/axes.hpp"
+#include "ops/array/like.hpp"
+#include "ops/array/window.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+void view_as_output(KernelCall& call) { call.set_output(0, call.input(0).reshaped(call.output_spec().shape)); }
+
+/// `wanted`, with its -1 replaced if `from` tells by what.
+Shape complete_shape(const Shape& from, Shape wanted) {
+  if (std::ranges::count(wanted, unknown) > 1) fail("only one size of {} may be -1", to_string(wanted));
+  Shape given;
+  for (const std::int64_t size : wanted) given.push_back(size == unknown ? 1 : size);
+  const std::int64_t part = given.elements();
+  for (int axis = 0; axis < wanted.rank(); ++axis) {
+    if (wanted[axis] != unknown) continue;
+    if (part == 0) fail("the -1 in {} could be any size, as another size is 0", to_string(wanted));
+    if (!from.is_known()) break;
+    if (from.elements() % part != 0) fail("can't reshape {} to {}", to_string(from), to_string(wanted));
+    wanted[axis] = from.elements() / part;
+  }
+  return wanted;
+}
+
+const Op reshape_op{
+    .name = "reshape",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
+          const Shape& from = inputs[0].shape;
+          Shape to = target_shape(inputs, attributes);
+          if (inputs.size() == 1) to = complete_shape(from, to);
+          if (from.is_known() && to.is_known() && from.elements() != to.elements()) {
+            fail("can't reshape {} to {}", to_string(from), to_string(to));
+          }
+          return Specs{{inputs[0].dtype, to}};
+        },
+    .gradient = [](const Backward& b) { return to_first_input(b, reshape_like(b.upstream(), b.input(0))); },
+    .cpu = view_as_output,
+};
+
+const Op expand_dims_op{
+    .name = "expand_dims",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
+          if (attributes.find("axes") == nullptr) fail("it needs an axis");
+          const Shape& from = inputs[0].shape;
+          const std::int64_t rank = from.rank() + std::ssize(attributes.get<Integers>("axes"));
+          if (rank > Shape::max_rank) fail("a shape has at most {} dimensions", Shape::max_rank);
+          const AxisSet added(attributes, static_cast<int>(rank));
+          Shape to;
+          for (int axis = 0, kept = 0; axis < rank; ++axis) to.push_back(added.contains(axis) ? 1 : from[kept++]);
+          return Specs{{inputs[0].dtype, to}};
+        },
+    .gradient =
+        [](const Backward& b) {
+          return Values{squeeze(b.upstream(), AxisSet(b.attributes, b.output().shape().rank()).list())};
+        },
+    .cpu = view_as_output,
+};
+
+const Op squeeze_op{
+    .name = "squeeze",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
+          const Shape& from = inputs[0].shape;
+          const AxisSet removed(attributes, from.rank());
+          Shape to;
+          for (int axis = 0; axis < from.rank(); ++axis) {
+            if (!removed.contains(axis)) {
+              to.push_back(from[axis]);
+            } else if (from[axis] != 1 && from[axis] != unknown) {
+              fail("axis {} of {} does not have size 1", axis, to_string(from));
+            }
+          }
+          return Specs{{inputs[0].dtype, to}};
+        },
+    .gradient =
+        [](const Backward& b) {
+          return Values{expand_dims(b.upstream(), AxisSet(b.attributes, b.input(0).shape().rank()).list())};
+        },
+    .cpu = view_as_output,
+};
+
+/// The axis of the input that becomes `axis` of the transpose.
+int source_axis(const Attributes& attributes, int axis, int rank) {
+  if (attributes.find("axes") == nullptr) return rank - 1 - axis;
+  return axis_index(attributes.get<Integers>("axes")[static_cast<std::size_t>(axis)], rank);
+}
+
+const Op transpose_op{
+    .name = "transpose",
+    .shape =
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
+          const Shape& from = inputs[0].shape;
+          const auto named = std::ssize(AxisSet(attributes, from.rank()).list());
+          if (named != from.rank()) fail("it needs every axis of {}, but got {}", to_string(from), named);
+          Shape to;
+          for (int axis = 0; axis < from.rank(); ++axis) to.push_back(from[source_axis(attributes, axis, from.rank())]);
+          return Specs{{inputs[0].dtype, to}};
+        },
+    .gradient =
+        [](const Backward& b) {
+          const int rank = b.output().shape().rank();
+          std::vector<int> inverse(static_cast<std::size_t>(rank));
+          for (int axis = 0; axis < rank; ++axis) {
+            inverse[static_cast<std::size_t>(source_axis(b.attributes, axis, rank))] = axis;
+          }
+          return Values{transpose(b.upstream(), inverse)};
+        },
+    .cpu =
+        [](KernelCall& call) {
+          const Window whole(call.input(0).shape());
+          Window turned(call.output_spec().shape);
+          const int rank = whole.shape.rank();
+          for (int axis = 0; axis < rank; ++axis) {
+            turned.stride(axis) = whole.stride(source_axis(call.attributes(), axis, rank));
+          }
+          call.set_output(0, read_window(call.input(0), turned, call.parallel()));
+        },
+};
+
+const Op shape_of_op{
+    .name = "shape_of",
+    .shape = [](std::span<const Spec> inputs, const Attributes&) { return Specs{{int64, {inputs[0].shape.rank()}}}; },
+    .cpu =
+        [](KernelCall& call) {
+          std::ranges::copy(call.input(0).shape(), call.output().mutable_values<std::int64_t>().begin());
+        },
+};
+
+}  // namespace
+
+Value reshape_like(const Value& x, const Value& like) {
+  const Shape& shape = like.shape();
+  if (shape.is_known() && x.shape() == shape) return x;
+  const bool follows_from_x = std::ranges::count(shape, unknown) == 1 && std::ranges::count(shape, 0) == 0;
+  return follows_from_x ? reshape(x, shape) : add_op_like(reshape_op, {x}, like);
+}
+
+}  // namespace detail
+
+using detail::add_op;
+using detail::axes_attribute;
+
+Value reshape(const Value& x, const Shape& shape, SourceLine line) {
+  return add_op(detail::reshape_op, {x}, {{"shape", detail::as_attribute(shape)}}, line);
+}
+
+Value expand_dims(const Value& x, const Axes& axis, SourceLine line) {
+  return add_op(detail::expand_dims_op, {x}, axes_attribute(axis), line);
+}
+
+Value squeeze(const Value& x, const Axes& axis, SourceLine line) {
+  if (axis.listed || !x.has_value()) return add_op(detail::squeeze_op, {x}, axes_attribute(axis), line);
+  const Shape& shape = x.shape();
+  if (!shape.is_known()) {
+    detail::refuse(line, "squeeze", fmt::format("name the axes, as a size of {} is unknown", to_string(shape)));
+  }
+  std::vector<int> ones;
+  for (int i = 0; i < shape.rank(); ++i) {
+    if (shape[i] == 1) ones.push_back(i);
+  }
+  return add_op(detail::squeeze_op, {x}, axes_attribute(ones), line);
+}
+
+Value transpose(const Value& x, const Axes& axes, SourceLine line) {
+  return add_op(detail::transpose_op, {x}, axes_attribute(axes), line);
+}
+
+Value shape_of(const Value& x, SourceLine line) { return add_op(detail::shape_of_op, {x}, {}, line); }
+
+}  // namespace tensact

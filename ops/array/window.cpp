@@ -1,0 +1,158 @@
+#include "ops/array/window.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/array/ranges.hpp"
+
+namespace tensact::detail {
+namespace {
+
+/// One loop of a copy, with its strides in the source and in the target.
+struct Loop {
+  std::int64_t count = 1;
+  std::int64_t from = 1;
+  std::int64_t to = 1;
+};
+
+/// The loops of a copy, innermost first. Axes that both sides walk through in step are merged into one loop.
+struct Nest {
+  Nest(const Window& from, const Window& to) {
+    for (int axis = from.shape.rank() - 1; axis >= 0; --axis) {
+      const Loop next{from.shape[axis], from.stride(axis), to.stride(axis)};
+      if (next.count == 1) continue;
+      Loop& last = loops[std::max<std::size_t>(depth, 1) - 1];
+      if (depth > 0 && next.from == last.from * last.count && next.to == last.to * last.count) {
+        last.count *= next.count;
+      } else {
+        loops[depth++] = next;
+      }
+    }
+  }
+
+  std::array<Loop, Shape::max_rank> loops{};
+  std::size_t depth = 0;
+};
+
+template <std::int64_t Bytes>
+void repeat(const std::byte* element, std::byte* to, std::int64_t count) {
+  constexpr std::int64_t group = 16;
+  std::array<std::byte, Bytes> held{};
+  std::memcpy(held.data(), element, Bytes);
+  std::int64_t done = 0;
+  for (; done + group <= count; done += group) {
+    for (std::int64_t i = 0; i < group; ++i) std::memcpy(to + (done + i) * Bytes, held.data(), Bytes);
+  }
+  for (; done < count; ++done) std::memcpy(to + done * Bytes, held.data(), Bytes);
+}
+
+template <std::int64_t Bytes>
+void copy_tile(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    const std::byte* source = from + row * rows.from * Bytes;
+    std::byte* target = to + row * rows.to * Bytes;
+    if (columns.to == 1 && columns.from == 1) {
+      std::memcpy(target, source, static_cast<std::size_t>(columns.count * Bytes));
+    } else if (columns.to == 1 && columns.from == 0) {
+      repeat<Bytes>(source, target, columns.count);
+    } else {
+      for (std::int64_t i = 0; i < columns.count; ++i) {
+        std::memcpy(target + i * columns.to * Bytes, source + i * columns.from * Bytes, Bytes);
+      }
+    }
+  }
+}
+
+auto tile_copier(std::int64_t element_bytes) {
+  if (element_bytes == 8) return copy_tile<8>;
+  return element_bytes == 4 ? copy_tile<4> : copy_tile<1>;
+}
+
+/// How many rows and columns of the two innermost loops are copied at a time. A transposing copy gets its two
+/// contiguous loops innermost, in narrow tiles, so that both sides use whole cache lines.
+std::array<std::int64_t, 2> choose_tile(Nest& nest) {
+  constexpr std::int64_t tile_elements = 4096;
+  constexpr std::int64_t transposed_columns = 32;
+  std::int64_t columns = piece_elements;
+  for (std::size_t i = 1; i < nest.depth && nest.loops[0].from > 1; ++i) {
+    if (nest.loops[i].from != 1) continue;
+    std::swap(nest.loops[1], nest.loops[i]);
+    columns = transposed_columns;
+  }
+  columns = std::min(columns, nest.loops[0].count);
+  return {std::min(divide_up(tile_elements, columns), nest.loops[1].count), columns};
+}
+
+void copy(const Tensor& from, const Window& source, Tensor& to, const Window& target, const Parallel& parallel) {
+  if (source.shape.elements() == 0) return;
+  Nest nest(source, target);
+  const auto bytes = static_cast<std::int64_t>(size_of(from.dtype()));
+  const auto copier = tile_copier(bytes);
+  const std::array tile_size = choose_tile(nest);
+  const std::size_t depth = std::max<std::size_t>(nest.depth, 2);
+  std::array<std::int64_t, Shape::max_rank> steps{tile_size[1], tile_size[0], 1, 1, 1, 1, 1, 1};
+  std::array<std::int64_t, Shape::max_rank> counts{};
+  std::int64_t tiles = 1;
+  for (std::size_t i = 0; i < depth; ++i) tiles *= counts[i] = divide_up(nest.loops[i].count, steps[i]);
+
+  const std::byte* const from_bytes = from.bytes().data() + source.offset * bytes;
+  std::byte* const to_bytes = to.mutable_bytes().data() + target.offset * bytes;
+  for_ranges(parallel, tiles, steps[0] * steps[1], [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t tile = begin; tile < end; ++tile) {
+      std::array inner{nest.loops[0], nest.loops[1]};
+      std::int64_t from_offset = 0;
+      std::int64_t to_offset = 0;
+      std::int64_t rest = tile;
+      for (std::size_t i = 0; i < depth; ++i) {
+        const std::int64_t first = rest % counts[i] * steps[i];
+        rest /= counts[i];
+        from_offset += first * nest.loops[i].from;
+        to_offset += first * nest.loops[i].to;
+        if (i < inner.size()) inner[i].count = std::min(steps[i], inner[i].count - first);
+      }
+      copier(from_bytes + from_offset * bytes, to_bytes + to_offset * bytes, inner[1], inner[0]);
+    }
+  });
+}
+
+}  // namespace
+
+Window::Window(const Shape& whole) : shape(whole) {
+  std::int64_t elements = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    stride(axis) = elements;
+    elements *= shape[axis];
+  }
+}
+
+Window& Window::narrow(int axis, std::int64_t first, std::int64_t count, std::int64_t step) {
+  shape[axis] = count;
+  if (count > 0) offset += first * stride(axis);
+  if (count > 1) stride(axis) *= step;  // Only then is the step small enough not to overflow.
+  return *this;
+}
+
+Tensor read_window(const Tensor& from, const Window& window, const Parallel& parallel) {
+  const Window whole(window.shape);
+  const std::int64_t elements = window.shape.elements();
+  if (const Nest nest(window, whole); elements > 0 && nest.depth <= 1 && nest.loops[0].from == 1) {
+    if (elements == from.size()) return from.reshaped(window.shape);
+    return from.reshaped({from.size()}).rows(window.offset, elements).reshaped(window.shape);
+  }
+  Tensor result(from.dtype(), window.shape);
+  copy(from, window, result, whole, parallel);
+  return result;
+}
+
+void write_window(const Tensor& from, Tensor& to, const Window& window, const Parallel& parallel) {
+  copy(from, Window(window.shape), to, window, parallel);
+}
+
+void fill(Tensor& to, const Tensor& scalar, const Parallel& parallel) {
+  const Window whole(Shape{to.size()});
+  Window repeated = whole;
+  repeated.stride(0) = 0;
+  copy(scalar, repeated, to, whole, parallel);
+}
+
+}  // namespace tensact::detail
