@@ -1,5 +1,12 @@
+# Files with rows of the table of op cases: see op_table.hpp.
+op_case_sources = files('op_table.cpp', 'tensors.cpp')
 subdir('math')
 subdir('array')
 subdir('linalg')
 subdir('passes')
 subdir('isa')
+
+test_programs += {'op_table': {'sources': op_case_sources}}
+test_programs += {'ops_core': {
+  'sources': files('buffer_pool_test.cpp', 'gradients_test.cpp', 'graph_test.cpp', 'tensor_test.cpp', 'tensors.cpp'),
+}}
