@@ -1,0 +1,12 @@
+test_programs += {
+  'formats': {
+    'sources': files(
+      'checkpoint_test.cpp',
+      'files_test.cpp',
+      'idx_test.cpp',
+      'run_directory_test.cpp',
+      'safetensors_test.cpp',
+    ),
+    'dependencies': [zlib],
+  },
+}
