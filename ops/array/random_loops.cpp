@@ -1,41 +1,73 @@
 // This file is compiled once per instruction set. Its loops have fixed lengths and no branches, so they vectorize.
 #include "ops/array/random_loops.hpp"
 
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
 namespace tensact::detail::TENSACT_ISA {
 namespace {
 
 using Word = std::uint32_t;
 
-Word low_word(std::uint64_t number) { return static_cast<Word>(number); }
-Word high_word(std::uint64_t number) { return static_cast<Word>(number >> 32U); }
+// Each lane holds one word in its low half, which is where the widening multiplication reads it. High halves are noise.
+#if defined(__AVX512F__)
+using Lanes [[gnu::vector_size(64)]] = std::uint64_t;
+Lanes multiply_words(Lanes a, Lanes b) { return Lanes(_mm512_mul_epu32(__m512i(a), __m512i(b))); }
+#elif defined(__AVX2__)
+using Lanes [[gnu::vector_size(32)]] = std::uint64_t;
+Lanes multiply_words(Lanes a, Lanes b) { return Lanes(_mm256_mul_epu32(__m256i(a), __m256i(b))); }
+#elif defined(__SSE2__)
+using Lanes [[gnu::vector_size(16)]] = std::uint64_t;
+Lanes multiply_words(Lanes a, Lanes b) { return Lanes(_mm_mul_epu32(__m128i(a), __m128i(b))); }
+#else
+using Lanes [[gnu::vector_size(16)]] = std::uint64_t;
+Lanes multiply_words(Lanes a, Lanes b) { return (a & 0xFFFFFFFFU) * (b & 0xFFFFFFFFU); }
+#endif
 
-void philox(std::uint64_t key, std::uint64_t draw, std::uint64_t batch, Word* __restrict words) {
-  constexpr int rounds = 10;
-  Word state[4][batch_blocks];  // NOLINT(*-c-arrays): this file must not use std::array.
+constexpr unsigned lanes = sizeof(Lanes) / sizeof(std::uint64_t);
+
+/// The four words of one block in each lane.
+struct Blocks {
+  Lanes a, b, c, d;
+};
+
+inline Blocks mix(const Blocks& x, std::uint64_t key, std::uint64_t round) {
+  const Lanes first = multiply_words(x.a, Lanes{} + 0xD2511F53U);
+  const Lanes second = multiply_words(x.c, Lanes{} + 0xCD9E8D57U);
+  return {(second >> 32U) ^ x.b ^ (key + round * 0x9E3779B9U), second,
+          (first >> 32U) ^ x.d ^ ((key >> 32U) + round * 0xBB67AE85U), first};
+}
+
+inline void store(const Blocks& x, Word* words) {
+  const Lanes front = (x.a & 0xFFFFFFFFU) | (x.b << 32U);
+  const Lanes back = (x.c & 0xFFFFFFFFU) | (x.d << 32U);
+#pragma GCC unroll 8
+  for (std::uint64_t lane = 0; lane < lanes; ++lane) {
+    using Block [[gnu::vector_size(16)]] = std::uint64_t;
+    const Block block{front[lane], back[lane]};
+    __builtin_memcpy(words + 4 * lane, &block, sizeof block);
+  }
+}
+
+/// Two vectors of blocks go through the rounds together, which hides the latency of the multiplications.
+void philox(std::uint64_t key, std::uint64_t draw, std::uint64_t batch, Word* words) {
+  constexpr std::uint64_t rounds = 10;
   const std::uint64_t first_block = batch * batch_blocks;
-  for (int i = 0; i < batch_blocks; ++i) {
-    state[0][i] = low_word(first_block) + static_cast<Word>(i);
-    state[1][i] = high_word(first_block);
-    state[2][i] = low_word(draw);
-    state[3][i] = high_word(draw);
-  }
-  for (Word round = 0; round < rounds; ++round) {
-    const Word key0 = low_word(key) + round * 0x9E3779B9U;
-    const Word key1 = high_word(key) + round * 0xBB67AE85U;
-    for (int i = 0; i < batch_blocks; ++i) {
-      const std::uint64_t product0 = std::uint64_t{0xD2511F53U} * state[0][i];
-      const std::uint64_t product2 = std::uint64_t{0xCD9E8D57U} * state[2][i];
-      state[0][i] = high_word(product2) ^ state[1][i] ^ key0;
-      state[1][i] = low_word(product2);
-      state[2][i] = high_word(product0) ^ state[3][i] ^ key1;
-      state[3][i] = low_word(product0);
+  Blocks counters{Lanes{} + first_block, Lanes{} + (first_block >> 32U), Lanes{} + draw, Lanes{} + (draw >> 32U)};
+  for (unsigned lane = 0; lane < lanes; ++lane) counters.a[lane] += lane;
+  for (std::uint64_t done = 0; done < batch_blocks; done += std::uint64_t{2} * lanes) {
+    Blocks x = counters;
+    counters.a += lanes;
+    Blocks y = counters;
+    counters.a += lanes;
+#pragma GCC unroll 10
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+      x = mix(x, key, round);
+      y = mix(y, key, round);
     }
-  }
-  for (std::int64_t i = 0; i < batch_blocks; ++i) {
-    words[4 * i] = state[0][i];
-    words[4 * i + 1] = state[1][i];
-    words[4 * i + 2] = state[2][i];
-    words[4 * i + 3] = state[3][i];
+    store(x, words + 4 * done);
+    store(y, words + 4 * (done + lanes));
   }
 }
 

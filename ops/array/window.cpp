@@ -8,6 +8,8 @@
 namespace tensact::detail {
 namespace {
 
+constexpr std::int64_t square_side = 32;
+
 /// One loop of a copy, with its strides in the source and in the target.
 struct Loop {
   std::int64_t count = 1;
@@ -47,7 +49,7 @@ void repeat(const std::byte* element, std::byte* to, std::int64_t count) {
 }
 
 template <std::int64_t Bytes>
-void copy_tile(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
+void copy_rows(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
   for (std::int64_t row = 0; row < rows.count; ++row) {
     const std::byte* source = from + row * rows.from * Bytes;
     std::byte* target = to + row * rows.to * Bytes;
@@ -63,24 +65,45 @@ void copy_tile(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
   }
 }
 
+/// Copies by way of a buffer, as a tile's own lines evict each other from the cache if a stride is a power of two.
+template <std::int64_t Bytes>
+void transpose_square(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
+  constexpr std::int64_t line_bytes = square_side * Bytes;
+  std::array<std::byte, square_side * line_bytes> buffer;  // NOLINT(*-member-init): the first loop fills it.
+  for (std::int64_t column = 0; column < square_side; ++column) {
+    std::memcpy(buffer.data() + column * line_bytes, from + column * columns.from * Bytes, line_bytes);
+  }
+  for (std::int64_t row = 0; row < square_side; ++row) {
+    std::byte* const target = to + row * rows.to * Bytes;
+#pragma GCC unroll 32
+    for (std::int64_t column = 0; column < square_side; ++column) {
+      std::memcpy(target + column * Bytes, buffer.data() + column * line_bytes + row * Bytes, Bytes);
+    }
+  }
+}
+
+template <std::int64_t Bytes>
+void copy_tile(const std::byte* from, std::byte* to, Loop rows, Loop columns) {
+  const bool square = rows.from == 1 && columns.to == 1 && rows.count == square_side && columns.count == square_side;
+  (square ? transpose_square<Bytes> : copy_rows<Bytes>)(from, to, rows, columns);
+}
+
 auto tile_copier(std::int64_t element_bytes) {
   if (element_bytes == 8) return copy_tile<8>;
   return element_bytes == 4 ? copy_tile<4> : copy_tile<1>;
 }
 
 /// How many rows and columns of the two innermost loops are copied at a time. A transposing copy gets its two
-/// contiguous loops innermost, in narrow tiles, so that both sides use whole cache lines.
+/// contiguous loops innermost, in square tiles, so that both sides use whole cache lines.
 std::array<std::int64_t, 2> choose_tile(Nest& nest) {
-  constexpr std::int64_t tile_elements = 4096;
-  constexpr std::int64_t transposed_columns = 32;
   std::int64_t columns = piece_elements;
   for (std::size_t i = 1; i < nest.depth && nest.loops[0].from > 1; ++i) {
     if (nest.loops[i].from != 1) continue;
     std::swap(nest.loops[1], nest.loops[i]);
-    columns = transposed_columns;
+    columns = square_side;
   }
   columns = std::min(columns, nest.loops[0].count);
-  return {std::min(divide_up(tile_elements, columns), nest.loops[1].count), columns};
+  return {std::min(divide_up(square_side * square_side, columns), nest.loops[1].count), columns};
 }
 
 void copy(const Tensor& from, const Window& source, Tensor& to, const Window& target, const Parallel& parallel) {
