@@ -1,0 +1,23 @@
+library_dependencies += cpp.find_library('caf_core')
+library_sources += files(
+  'checkpoint_actor.cpp',
+  'checkpoint_ops.cpp',
+  'client.cpp',
+  'executor.cpp',
+  'host.cpp',
+  'layout.cpp',
+  'messages.cpp',
+  'partition.cpp',
+  'placement.cpp',
+  'run.cpp',
+  'runtime.cpp',
+  'scheduler.cpp',
+  'session.cpp',
+  'shard.cpp',
+  'shard_store.cpp',
+  'spawn.cpp',
+  'state_kernels.cpp',
+  'thread_pool.cpp',
+  'vertex_actor.cpp',
+  'vertex_network.cpp',
+)

@@ -85,13 +85,6 @@ bool is_shard_file_name(std::string_view name) {
   return is_token(name.substr(shard_prefix.size(), name.size() - shard_prefix.size() - shard_suffix.size()));
 }
 
-std::int64_t row_count(const Shape& shape) { return shape.rank() == 0 ? 1 : shape[0]; }
-
-Spec with_rows(Spec spec, std::int64_t rows) {
-  if (spec.shape.rank() > 0) spec.shape[0] = rows;
-  return spec;
-}
-
 bool has_rows(const Shape& shape, std::int64_t first_row, std::int64_t rows) {
   if (shape.rank() == 0) return first_row == 0 && rows == 1;
   return first_row >= 0 && rows >= 0 && first_row <= shape[0] && rows <= shape[0] - first_row;

@@ -29,10 +29,7 @@ inline std::string checksum_of(std::string_view text) { return checksum_of(std::
 std::string new_shard_file_name();
 bool is_shard_file_name(std::string_view name);
 
-/// A scalar counts as one row.
-std::int64_t row_count(const Shape& shape);
 bool has_rows(const Shape& shape, std::int64_t first_row, std::int64_t rows);
-Spec with_rows(Spec spec, std::int64_t rows);
 
 struct Manifest {
   /// Its header and the tensors that pieces refer to are all of its bytes.

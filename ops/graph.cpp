@@ -80,11 +80,17 @@ std::uint64_t GraphStore::next_random_key() {
   return XXH3_64bits_withSeed(&ordinal, sizeof ordinal, seed_);
 }
 
+std::int64_t GraphStore::next_serial() {
+  const std::lock_guard lock(mutex_);
+  return serials_++;
+}
+
 Value GraphStore::add_variable(const std::string& name, const Op& op, Attributes attributes, SourceLine line) {
   const std::lock_guard lock(mutex_);
   if (const auto taken = variable_names_.find(name); taken != variable_names_.end()) {
     refuse(line, op.name, fmt::format("the name '{}' was taken at {}", name, node(taken->second).place));
   }
+  attributes.set("variable", std::int64_t{std::ssize(variables_)});
   Value read = add(op, {}, std::move(attributes), line)[0];
   variable_names_[name] = read.node_;
   variables_.push_back(read.node_);

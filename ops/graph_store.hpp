@@ -36,7 +36,9 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
 
   /// A number that no other random op of this graph has, mixed with the seed.
   std::uint64_t next_random_key();
-  /// Makes a variable's name stand for its node; throws if the name is taken.
+  /// A number that no earlier call gave.
+  std::int64_t next_serial();
+  /// Adds a variable's node, with its position among the variables as attribute "variable". The name must be new.
   Value add_variable(const std::string& name, const Op& op, Attributes attributes, SourceLine line);
   /// The nodes of the variables, in the order in which they were made.
   std::vector<std::int32_t> variables() const;
@@ -55,6 +57,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   std::map<std::string, std::int32_t> variable_names_;
   std::vector<std::int32_t> variables_;
   std::uint64_t random_ops_ = 0;
+  std::int64_t serials_ = 0;
   std::string device_;
   const Node* origin_ = nullptr;
 };

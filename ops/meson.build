@@ -7,7 +7,9 @@ library_sources += files(
   'op.cpp',
   'routine.cpp',
   'shape.cpp',
+  'state.cpp',
   'tensor.cpp',
+  'update_rule.cpp',
 )
 
 # Files that are compiled once per instruction set: see isa/isa.hpp.

@@ -32,6 +32,14 @@ inline std::string to_string(const Spec& spec) {
 /// Whether one tensor could have both shapes.
 bool compatible(const Shape& a, const Shape& b);
 
+/// A scalar counts as one row.
+inline std::int64_t row_count(const Shape& shape) { return shape.rank() == 0 ? 1 : shape[0]; }
+/// The spec of some of its rows.
+inline Spec with_rows(Spec spec, std::int64_t rows) {
+  if (spec.shape.rank() > 0) spec.shape[0] = rows;
+  return spec;
+}
+
 /// An output of a node.
 struct Port {
   std::int32_t node = 0;

@@ -1,0 +1,66 @@
+// The CAF side of `Actor`. It is slow to compile, so each folder instantiates all of its actors in one file.
+#pragma once
+
+#include <caf/actor_system.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include "actors/actor.hpp"
+#include "actors/scheduler.hpp"
+#include "actors/thread_pool.hpp"
+
+namespace tensact::detail {
+
+template <class Message>
+struct Letter {
+  Message message;
+};
+
+}  // namespace tensact::detail
+
+/// Letters never leave the process, so CAF need not know how to serialize them.
+template <class Message>
+struct caf::allowed_unsafe_message_type<tensact::detail::Letter<Message>> : std::true_type {};
+
+namespace tensact::detail {
+
+template <class Message>
+class CafActor final : public caf::typed_event_based_actor<caf::reacts_to<Letter<Message>>> {
+ public:
+  using Base = caf::typed_event_based_actor<caf::reacts_to<Letter<Message>>>;
+
+  CafActor(caf::actor_config& config, Behavior<Message>* behavior) : Base(config), behavior_(behavior) {}
+
+  typename Base::behavior_type make_behavior() override {
+    return {[this](Letter<Message>& letter) { behavior_->receive(letter.message); }};
+  }
+
+ private:
+  std::unique_ptr<Behavior<Message>> behavior_;
+};
+
+template <class Message>
+Actor<Message>::Actor(Scheduler& scheduler, std::unique_ptr<Behavior<Message>> behavior, RunsOn runs_on) {
+  using Impl = CafActor<Message>;
+  caf::actor_system& system = scheduler.system();
+  auto handle = runs_on == RunsOn::pool ? system.spawn<Impl, caf::hidden + caf::lazy_init>(behavior.release())
+                                        : system.spawn<Impl, caf::hidden + caf::detached>(behavior.release());
+  auto* actor = caf::actor_cast<caf::abstract_actor*>(handle);
+  actor_ = {actor, [handle = std::move(handle)](caf::abstract_actor* /*actor*/) mutable { handle = nullptr; }};
+}
+
+template <class Message>
+void Actor<Message>::send(Message message) const {
+  // The message may end the run that owns this handle, so the actor is kept until `enqueue` returns.
+  const caf::strong_actor_ptr keep(actor_->ctrl());
+  keep->get()->eq_impl(caf::make_message_id(), nullptr, ThreadPool::current_unit(actor_->home_system()),
+                       Letter<Message>{std::move(message)});
+}
+
+template <class Message>
+void Actor<Message>::send_after(std::chrono::nanoseconds delay, Message message) const {
+  caf::delayed_anon_send(caf::actor_cast<caf::actor>(actor_.get()), delay, Letter<Message>{std::move(message)});
+}
+
+}  // namespace tensact::detail

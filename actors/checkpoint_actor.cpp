@@ -1,0 +1,37 @@
+#include "actors/checkpoint_actor.hpp"
+
+namespace tensact::detail {
+namespace {
+
+LoadedShards read_shards(const ReadCheckpoint& request) {
+  const CheckpointReader reader(request.directory);
+  LoadedShards loaded;
+  for (const ShardSpec& shard : request.shards) {
+    std::vector<std::string> slots;
+    if (!request.values_only) {
+      for (const auto& [name, initial] : shard.slots) slots.push_back(name);
+    }
+    ShardState state = reader.read(shard.name(), shard.whole(), shard.id.first_row, shard.rows, slots);
+    if (request.values_only) state.updates = 0;
+    loaded.emplace_back(shard.id, std::move(state));
+  }
+  return loaded;
+}
+
+}  // namespace
+
+void CheckpointActor::on(WriteCheckpointFile request) {
+  Outcome<std::string> receipt = attempt([&] { return write_shards(request.directory, request.shards); });
+  request.shards.clear();  // From here on the shards can update in place again.
+  request.reply(std::move(receipt));
+}
+
+void CheckpointActor::on(const CommitCheckpoint& request) {
+  request.reply(attempt([&] { commit_checkpoint(request.directory, request.receipts, std::nullopt); }));
+}
+
+void CheckpointActor::on(const ReadCheckpoint& request) {
+  request.reply(attempt([&] { return read_shards(request); }));
+}
+
+}  // namespace tensact::detail

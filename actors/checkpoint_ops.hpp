@@ -1,0 +1,21 @@
+// Builders for the ops that save and restore. Directories come in as values, so one plan serves every checkpoint.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <tensact/ops/graph.hpp>
+#include <vector>
+
+namespace tensact::detail {
+
+Value directory_placeholder(Graph& graph, SourceLine line);
+/// The path is made absolute, since other tasks may have other working directories.
+Tensor directory_tensor(const std::filesystem::path& directory);
+
+/// Has every task write its file. The checkpoint does not count until the receipts are committed.
+Value add_write_files(const Value& directory, SourceLine line);
+Value add_save(const Value& directory, SourceLine line);
+Value add_restore(const Value& directory, const std::optional<std::vector<std::string>>& variables, SourceLine line);
+
+}  // namespace tensact::detail

@@ -1,0 +1,186 @@
+#include "actors/client.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace tensact::detail {
+namespace {
+
+Failure task_lost(const TaskAddress& task, const std::string& reason) {
+  return {Failure::Kind::unavailable, fmt::format("lost {}: {}", task.name, reason)};
+}
+
+auto part_at(const Plan& plan, const std::string& address) {
+  return std::ranges::find_if(plan.parts, [&](const PlacedPartition& part) { return part.task.address == address; });
+}
+
+}  // namespace
+
+std::uint64_t random_id() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>(1)(source);
+}
+
+std::shared_ptr<Plan> Client::install(ScopeId scope, std::vector<PlacedPartition> parts) {
+  auto plan = std::make_shared<Plan>();
+  plan->id = random_id();
+  std::ranges::stable_partition(parts, [this](const PlacedPartition& part) { return part.task.address != address_; });
+  std::vector<Partition> partitions;
+  for (PlacedPartition& part : parts) {
+    plan->fetch_count += part.fetches.size();
+    partitions.push_back(std::move(part.partition));
+  }
+  plan->parts = std::move(parts);
+  {
+    const std::lock_guard lock(mutex_);
+    for (const PlacedPartition& part : plan->parts) {
+      const auto gone = gone_for_good_.find(part.task.address);
+      if (gone != gone_for_good_.end()) task_lost(part.task, gone->second).raise();
+    }
+    plans_[plan->id] = plan;
+  }
+  for (std::size_t i = 0; i < partitions.size(); ++i) {
+    post_(plan->parts[i].task.address, InstallPartition{plan->id, scope, std::move(partitions[i])});
+  }
+  return plan;
+}
+
+void Client::remove(const Plan& plan) {
+  std::vector<std::string> hosts;
+  {
+    const std::lock_guard lock(mutex_);
+    plans_.erase(plan.id);
+    for (const PlacedPartition& part : plan.parts) {
+      if (!gone_for_good_.contains(part.task.address)) hosts.push_back(part.task.address);
+    }
+  }
+  for (const std::string& host : hosts) post_(host, RemovePartition{plan.id});
+}
+
+RunId Client::start(const std::shared_ptr<Plan>& plan, const RunSettings& settings, std::span<const Tensor> feeds,
+                    Reply<std::vector<Tensor>> reply) {
+  std::unique_lock in_order(plan->start_mutex);
+  const RunId id{plan->id, ++plan->last_started};
+  std::unique_lock lock(mutex_);
+  const auto run = runs_
+                       .try_emplace(id, plan, std::move(reply), std::vector<Tensor>(plan->fetch_count),
+                                    std::vector<bool>(plan->parts.size(), !plan->lost), plan->why_lost)
+                       .first;
+  if (!plan->lost) {
+    lock.unlock();
+    for (const PlacedPartition& part : plan->parts) {
+      StartRun message{id, settings};
+      message.feeds.reserve(part.feeds.size());
+      for (const std::size_t feed : part.feeds) message.feeds.push_back(feeds[feed]);
+      post_(part.task.address, std::move(message));
+    }
+    lock.lock();
+  }
+  in_order.unlock();
+  run->second.starting = false;
+  settle(std::move(lock), run);
+  return id;
+}
+
+void Client::fail(RunId id, const Failure& failure) {
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(id);
+  if (run == runs_.end() || run->second.failure) return;
+  run->second.failure = failure;
+  settle(std::move(lock), run);
+}
+
+void Client::settle(std::unique_lock<std::mutex> lock, Runs::iterator run) {
+  const RunId id = run->first;
+  Pending& pending = run->second;
+  if (pending.starting) return;  // An abort must not overtake the start.
+  std::vector<std::string> to_abort;
+  if (pending.failure && !std::exchange(pending.aborted, true)) {
+    for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
+      const std::string& address = pending.plan->parts[i].task.address;
+      if (pending.awaited[i]) to_abort.push_back(address);
+      if (address != address_) pending.awaited[i] = false;
+    }
+  }
+  Runs::node_type over;
+  if (std::ranges::none_of(pending.awaited, std::identity())) over = runs_.extract(run);
+  lock.unlock();
+
+  for (const std::string& address : to_abort) post_(address, AbortRun{id});
+  if (!over) return;
+  Pending& ended = over.mapped();
+  std::vector<Tensor> results = std::move(ended.results);
+  if (ended.failure) results.clear();
+  ended.failure ? ended.reply(*ended.failure) : ended.reply(std::move(results));
+}
+
+std::vector<std::string> Client::unfinished_tasks(RunId id) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  if (const auto run = runs_.find(id); run != runs_.end()) {
+    for (std::size_t i = 0; i < run->second.awaited.size(); ++i) {
+      if (run->second.awaited[i]) names.push_back(run->second.plan->parts[i].task.name);
+    }
+  }
+  return names;
+}
+
+void Client::receive(const std::string& from, ClientMessage message) {
+  std::visit([&](auto& alternative) { this->on(from, std::move(alternative)); }, message);
+}
+
+void Client::on(const std::string& from, RunDone message) {
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(message.run);
+  if (run == runs_.end()) return;
+  Pending& pending = run->second;
+  const auto part = part_at(*pending.plan, from);
+  RecordReader::require(part != pending.plan->parts.end());
+  if (const Failure* failure = message.results.failure()) {
+    if (!pending.failure) pending.failure = *failure;
+  } else {
+    std::vector<Tensor> results = message.results.take();
+    RecordReader::require(results.size() == part->fetches.size());
+    for (std::size_t i = 0; i < results.size(); ++i) pending.results[part->fetches[i]] = std::move(results[i]);
+  }
+  pending.awaited[static_cast<std::size_t>(part - pending.plan->parts.begin())] = false;
+  settle(std::move(lock), run);
+}
+
+void Client::on(const std::string& from, const PlanLost& message) {
+  std::vector<RunId> runs;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto plan = plans_.find(message.plan); plan != plans_.end() && !plan->second->lost) {
+      plan->second->why_lost = message.failure;
+      plan->second->lost = true;
+    }
+    for (auto& [id, pending] : runs_) {
+      if (id.plan != message.plan) continue;
+      runs.push_back(id);
+      if (!pending.failure) pending.failure = message.failure;
+      const auto part = part_at(*pending.plan, from);
+      if (part != pending.plan->parts.end())
+        pending.awaited[static_cast<std::size_t>(part - pending.plan->parts.begin())] = false;
+    }
+  }
+  for (const RunId id : runs) {
+    std::unique_lock lock(mutex_);
+    if (const auto run = runs_.find(id); run != runs_.end()) settle(std::move(lock), run);
+  }
+}
+
+void Client::link_lost(const std::string& peer, const std::string& reason, bool for_good) {
+  std::vector<PlanLost> lost;
+  {
+    const std::lock_guard lock(mutex_);
+    if (for_good) gone_for_good_.try_emplace(peer, reason);
+    for (const auto& [id, plan] : plans_) {
+      if (const auto part = part_at(*plan, peer); part != plan->parts.end())
+        lost.push_back({id, task_lost(part->task, reason)});
+    }
+  }
+  for (const PlanLost& message : lost) on(peer, message);
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,85 @@
+#include <tensact/actors/executor.hpp>
+
+#include "actors/checkpoint_ops.hpp"
+#include "actors/session.hpp"
+
+namespace tensact {
+
+struct Executor::Impl {
+  Impl(const Graph& graph, std::shared_ptr<detail::Runtime> runtime, detail::Topology topology, bool passes)
+      : session(graph, std::move(runtime), std::move(topology), passes) {}
+
+  std::vector<Tensor> run(std::span<const Value> fetches, std::span<const Feed> feeds, const RunOptions& options,
+                          SourceLine line) {
+    return session.run(session.prepare(fetches, feeds, line), {.draw = runs++}, options);
+  }
+
+  /// Runs the effect that `build` makes of a directory. It is built once for each source line and `variant`.
+  template <class Build>
+  void run_on(const std::filesystem::path& directory, std::vector<std::string> variant, SourceLine line,
+              const Build& build) {
+    const std::lock_guard lock(checkpoint_mutex);
+    Graph graph = session.graph();
+    const DeviceScope here = graph.device("");
+    variant.push_back(detail::GraphStore::of(graph).place_of(line));
+    auto& [path, effect] = checkpoint_effects[variant];
+    if (!effect.has_value()) {
+      path = detail::directory_placeholder(graph, line);
+      effect = build(path);
+    }
+    const Feed feed{path, detail::directory_tensor(directory)};
+    session.run(session.prepare({&effect, 1}, {&feed, 1}, line), {});
+  }
+
+  detail::Session session;
+  std::atomic<std::uint64_t> runs = 0;
+  std::mutex checkpoint_mutex;
+  std::map<std::vector<std::string>, std::pair<Value, Value>> checkpoint_effects;
+};
+
+Executor::Executor(const Graph& graph, const ExecutorOptions& options) {
+  const detail::TaskAddress self{"client", "here"};
+  impl_ =
+      std::make_unique<Impl>(graph, std::make_shared<detail::Runtime>(detail::Scheduler::shared(options.threads), self),
+                             detail::Topology{.tasks = {self}, .holders = {self.name}}, options.passes);
+}
+
+Executor::Executor(const Graph& graph, const Cluster& cluster, const ExecutorOptions& options)
+    : impl_(std::make_unique<Impl>(graph, cluster.runtime(), cluster.topology(), options.passes)) {}
+
+Executor::Executor(Executor&& other) noexcept = default;
+Executor& Executor::operator=(Executor&& other) noexcept = default;
+Executor::~Executor() = default;
+
+std::vector<Tensor> Executor::run(const Values& fetches, const Feeds& feeds, const RunOptions& options,
+                                  SourceLine line) {
+  return impl_->run(fetches, feeds, options, line);
+}
+
+std::vector<Tensor> Executor::run(std::initializer_list<Value> fetches, const Feeds& feeds, const RunOptions& options,
+                                  SourceLine line) {
+  return impl_->run(fetches, feeds, options, line);
+}
+
+Tensor Executor::run(const Value& fetch, const Feeds& feeds, const RunOptions& options, SourceLine line) {
+  return std::move(impl_->run({&fetch, 1}, feeds, options, line)[0]);
+}
+
+void Executor::save(const std::filesystem::path& directory, SourceLine line) {
+  impl_->run_on(directory, {"save"}, line, [&](const Value& path) { return detail::add_save(path, line); });
+}
+
+void Executor::restore(const std::filesystem::path& directory, SourceLine line) {
+  impl_->run_on(directory, {"restore"}, line,
+                [&](const Value& path) { return detail::add_restore(path, std::nullopt, line); });
+}
+
+void Executor::restore(const std::filesystem::path& directory, const std::vector<std::string>& variables,
+                       SourceLine line) {
+  std::vector<std::string> variant = variables;
+  variant.emplace_back("restore some");
+  impl_->run_on(directory, variant, line,
+                [&](const Value& path) { return detail::add_restore(path, variables, line); });
+}
+
+}  // namespace tensact

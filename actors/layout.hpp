@@ -1,0 +1,51 @@
+// Which task holds which rows of each variable. It follows from the graph and the holders' names alone, so every
+// client of a job works out the same one.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "actors/shard.hpp"
+#include "actors/topology.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact::detail {
+
+class Layout {
+ public:
+  struct Piece {
+    std::string task;
+    std::int64_t first_row;
+    std::int64_t rows;
+  };
+
+  explicit Layout(const Topology& topology) : topology_(topology) {}
+
+  /// Takes in what was added to the graph since the last call. Returns, by task, the shards that are new or have new
+  /// slots.
+  std::map<std::string, std::vector<ShardSpec>> follow(const GraphStore& graph);
+
+  const std::vector<Piece>& pieces(std::int64_t variable) const { return at(variable).pieces; }
+  /// The tasks that hold anything, or else the first holder.
+  std::vector<std::string> tasks_in_use() const;
+
+ private:
+  struct Placed {
+    const Node* node;
+    std::vector<Piece> pieces;
+    SlotList slots;
+  };
+
+  const Placed& at(std::int64_t variable) const { return variables_.at(static_cast<std::size_t>(variable)); }
+  std::vector<Piece> place(const Node& variable);
+
+  const Topology& topology_;
+  std::int32_t nodes_seen_ = 0;
+  std::vector<Placed> variables_;
+  std::map<std::string, std::int64_t> bytes_held_;
+  std::set<std::string> tasks_in_use_;
+};
+
+}  // namespace tensact::detail

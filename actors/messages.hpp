@@ -1,0 +1,134 @@
+// What clients and hosts say to each other to execute plans. Between processes it all travels on the data lane, so a
+// host hears each client in order.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/outcome.hpp"
+#include "actors/partition.hpp"
+#include "actors/shard.hpp"
+#include "transport/record.hpp"
+
+namespace tensact::detail {
+
+/// Names the variables of one model. Clients with the same scope share them.
+using ScopeId = std::uint64_t;
+using PlanId = std::uint64_t;
+
+struct RunId {
+  PlanId plan = 0;
+  /// Counts the plan's runs from 1.
+  std::uint64_t number = 0;
+
+  friend auto operator<=>(const RunId&, const RunId&) = default;
+  auto fields() { return std::tie(plan, number); }
+};
+
+/// One try at one batch of replicated training.
+struct AttemptTag {
+  std::int64_t batch = 0;
+  std::uint64_t id = 0;
+  std::int64_t version = 0;
+
+  auto fields() { return std::tie(batch, id, version); }
+};
+
+struct RunSettings {
+  std::uint64_t draw = 0;
+  /// If set, the run's writes are staged as a contribution rather than applied.
+  std::optional<AttemptTag> attempt;
+  /// If set, `save` writes this pinned snapshot rather than the current state.
+  std::optional<std::int64_t> snapshot;
+
+  auto fields() { return std::tie(draw, attempt, snapshot); }
+};
+
+// From a client to a host.
+
+struct DeclareShards {
+  ScopeId scope = 0;
+  std::vector<ShardSpec> shards;
+
+  auto fields() { return std::tie(scope, shards); }
+};
+
+struct ReleaseScope {
+  ScopeId scope = 0;
+
+  auto fields() { return std::tie(scope); }
+};
+
+struct InstallPartition {
+  PlanId plan = 0;
+  ScopeId scope = 0;
+  Partition partition;
+
+  auto fields() { return std::tie(plan, scope, partition); }
+};
+
+struct RemovePartition {
+  PlanId plan = 0;
+
+  auto fields() { return std::tie(plan); }
+};
+
+struct StartRun {
+  RunId run;
+  RunSettings settings;
+  std::vector<Tensor> feeds;
+
+  auto fields() { return std::tie(run, settings, feeds); }
+};
+
+struct AbortRun {
+  RunId run;
+
+  auto fields() { return std::tie(run); }
+};
+
+// From a host to a host.
+
+struct EdgeValue {
+  RunId run;
+  std::int32_t parameter = 0;
+  /// No value on a control edge.
+  Tensor value;
+
+  auto fields() { return std::tie(run, parameter, value); }
+};
+
+// From a host to a client.
+
+struct RunDone {
+  RunId run;
+  Outcome<std::vector<Tensor>> results;
+
+  auto fields() { return std::tie(run, results); }
+};
+
+/// The host can't run this plan, or no longer.
+struct PlanLost {
+  PlanId plan = 0;
+  Failure failure;
+
+  auto fields() { return std::tie(plan, failure); }
+};
+
+using HostMessage =
+    std::variant<DeclareShards, ReleaseScope, InstallPartition, RemovePartition, StartRun, AbortRun, EdgeValue>;
+using ClientMessage = std::variant<RunDone, PlanLost>;
+using DataflowMessage = std::variant<HostMessage, ClientMessage>;
+
+/// Sends to the task at an address, which may be this one. It never blocks.
+using Post = std::function<void(const std::string& address, DataflowMessage)>;
+
+void write_custom(RecordWriter& writer, const ProgramPtr& program);
+/// Checks that every edge leads to an earlier node's output.
+void read_custom(RecordReader& reader, ProgramPtr& program);
+
+}  // namespace tensact::detail

@@ -1,0 +1,47 @@
+#include "actors/run.hpp"
+
+namespace tensact::detail {
+
+RunToken::RunToken(const RunToken& other) noexcept : run_(other.run_) {
+  if (run_ != nullptr) run_->tokens_.fetch_add(1, std::memory_order_relaxed);
+}
+
+void RunToken::release(Run* run) noexcept {
+  if (run->tokens_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  const std::unique_ptr<Run> finished(run);
+  run->inputs.clear();
+  run->loaded.clear();
+  run->observer_.on_finish(*run);
+}
+
+RunToken Run::begin(RunId id, const RunSettings& settings, RunObserver& observer) {
+  return RunToken(new Run(id, settings, observer));
+}
+
+RunToken Run::rejoin() {
+  std::int64_t tokens = tokens_;
+  while (tokens > 0) {
+    if (tokens_.compare_exchange_weak(tokens, tokens + 1)) return RunToken(this);
+  }
+  return {};
+}
+
+void Run::fail(Failure failure) {
+  if (failed_.exchange(true)) return;
+  failure_ = std::move(failure);
+  observer_.on_first_failure(*this);
+}
+
+Outcome<std::vector<Tensor>> Run::take_results() {
+  if (!failure_) return std::move(results);
+  results.clear();
+  contribution = {};
+  return *failure_;
+}
+
+void Run::stage(ShardId shard, Write write) {
+  const std::lock_guard lock(staging_mutex_);
+  contribution.writes[{write.serial, shard}] = std::move(write);
+}
+
+}  // namespace tensact::detail

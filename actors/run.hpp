@@ -1,0 +1,92 @@
+// One run of one partition.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "actors/messages.hpp"
+#include "actors/shard_store.hpp"
+
+namespace tensact::detail {
+
+class Run;
+
+/// Told about a run, on whichever thread it happens.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+  virtual void on_first_failure(const Run& run) = 0;
+  /// Nothing else refers to the run any more, and it is deleted right after.
+  virtual void on_finish(Run& run) = 0;
+};
+
+/// Every message of a run, and everything that waits on its behalf, holds a token. The run is finished when the last
+/// token is gone, so a finished run has left nothing behind, whether it failed or not.
+class RunToken {
+ public:
+  RunToken() = default;
+  RunToken(const RunToken& other) noexcept;
+  RunToken(RunToken&& other) noexcept : run_(std::exchange(other.run_, nullptr)) {}
+  RunToken& operator=(RunToken other) noexcept {
+    std::swap(run_, other.run_);
+    return *this;
+  }
+  ~RunToken() {
+    if (run_ != nullptr) release(run_);
+  }
+
+  explicit operator bool() const { return run_ != nullptr; }
+  Run& operator*() const { return *run_; }
+  Run* operator->() const { return run_; }
+
+ private:
+  friend class Run;
+  explicit RunToken(Run* run) : run_(run) {}
+  static void release(Run* run) noexcept;
+
+  Run* run_ = nullptr;
+};
+
+class Run {
+ public:
+  static RunToken begin(RunId id, const RunSettings& settings, RunObserver& observer);
+  /// Another token, or none if the run is finishing. The caller must know that `on_finish` has not returned.
+  RunToken rejoin();
+
+  /// Only the first failure counts. Vertices that have not begun then drop their inputs. The caller holds a token.
+  void fail(Failure failure);
+  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+  /// For `on_finish`.
+  Outcome<std::vector<Tensor>> take_results();
+
+  void stage(ShardId shard, Write write);
+
+  const RunId id;
+  const RunSettings settings;
+
+  // Each element of these belongs to one vertex.
+  std::vector<Tensor> inputs;
+  std::vector<std::int32_t> arrived;
+  std::vector<Tensor> results;
+
+  Contribution contribution;
+  /// What `restore` has read and verified, until every task has.
+  LoadedShards loaded;
+
+ private:
+  friend class RunToken;
+  Run(RunId id, const RunSettings& settings, RunObserver& observer) : id(id), settings(settings), observer_(observer) {}
+
+  RunObserver& observer_;
+  std::atomic<std::int64_t> tokens_ = 1;
+  std::atomic<bool> failed_ = false;
+  std::optional<Failure> failure_;
+  std::mutex staging_mutex_;
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,37 @@
+#include "actors/runtime.hpp"
+
+namespace tensact::detail {
+
+Runtime::Runtime(std::shared_ptr<Scheduler> scheduler, TaskAddress self, Wire wire, AttemptHooks hooks)
+    : scheduler_(std::move(scheduler)),
+      self_(std::move(self)),
+      wire_(std::move(wire)),
+      client_(self_.address, std::bind_front(&Runtime::post, this)),
+      host_(*scheduler_, self_.name, std::bind_front(&Runtime::post, this), std::move(hooks)) {}
+
+void Runtime::post(const std::string& address, DataflowMessage message) {
+  if (address == self_.address) {
+    deliver(address, std::move(message));
+  } else {
+    wire_(address, pack(message));
+  }
+}
+
+void Runtime::receive(const std::string& from, Record record) {
+  deliver(from, unpack<DataflowMessage>(std::move(record)));
+}
+
+void Runtime::deliver(const std::string& from, DataflowMessage message) {
+  if (auto* for_host = std::get_if<HostMessage>(&message)) {
+    host_.receive(from, std::move(*for_host));
+  } else {
+    client_.receive(from, std::move(std::get<ClientMessage>(message)));
+  }
+}
+
+void Runtime::link_lost(const std::string& peer, const std::string& reason, bool for_good) {
+  client_.link_lost(peer, reason, for_good);
+  host_.link_lost(peer, reason);
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,44 @@
+// One task's share of executing graphs: a host, a client, and the way from each to their counterparts.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "actors/client.hpp"
+#include "actors/host.hpp"
+
+namespace tensact::detail {
+
+/// Its last owner must not be a thread of its scheduler.
+class Runtime {
+ public:
+  /// Carries a message to another process. It never blocks.
+  using Wire = std::function<void(const std::string& address, Record)>;
+
+  Runtime(std::shared_ptr<Scheduler> scheduler, TaskAddress self, Wire wire = {}, AttemptHooks hooks = {});
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime() { host_.close(); }
+
+  const TaskAddress& self() const { return self_; }
+  Scheduler& scheduler() const { return *scheduler_; }
+  Host& host() { return host_; }
+  Client& client() { return client_; }
+
+  /// A message to this task itself is handled at once, and its tensors are not copied.
+  void post(const std::string& address, DataflowMessage message);
+  /// Throws if the record is malformed.
+  void receive(const std::string& from, Record record);
+  void link_lost(const std::string& peer, const std::string& reason, bool for_good);
+
+ private:
+  void deliver(const std::string& from, DataflowMessage message);
+
+  std::shared_ptr<Scheduler> scheduler_;
+  TaskAddress self_;
+  Wire wire_;
+  Client client_;
+  Host host_;
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,181 @@
+#include "actors/session.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <condition_variable>
+
+#include "actors/placement.hpp"
+#include "ops/passes/passes.hpp"
+
+namespace tensact::detail {
+namespace {
+
+constexpr std::size_t max_cached_plans = 256;
+
+std::string describe(const Node& node) {
+  const auto* name = std::get_if<std::string>(node.attributes.find("name"));
+  return name != nullptr ? fmt::format("{} '{}' ({})", node.op->name, *name, node.place)
+                         : fmt::format("{} ({})", node.op->name, node.place);
+}
+
+/// Where a caller waits for its run.
+struct Rendezvous {
+  void arrive(Outcome<std::vector<Tensor>> results) {
+    const std::lock_guard lock(mutex);
+    outcome = std::move(results);
+    done = true;
+    arrived.notify_one();
+  }
+
+  bool wait_for(std::chrono::duration<double> timeout) {
+    std::unique_lock lock(mutex);
+    return arrived.wait_for(lock, timeout, [this] { return done.load(); });
+  }
+
+  std::vector<Tensor> wait() {
+    std::unique_lock lock(mutex);
+    arrived.wait(lock, [this] { return done.load(); });
+    return outcome.take();
+  }
+
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::atomic<bool> done = false;
+  Outcome<std::vector<Tensor>> outcome;
+};
+
+}  // namespace
+
+Session::Session(const Graph& graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes)
+    : graph_(graph),
+      runtime_(std::move(runtime)),
+      topology_(std::move(topology)),
+      passes_(passes),
+      scope_(topology_.shared_scope.value_or(random_id())) {}
+
+Session::~Session() {
+  for (const auto& [key, cached] : plans_) runtime_->client().remove(*cached.plan);
+  for (const std::shared_ptr<Plan>& plan : retired_) runtime_->client().remove(*plan);
+  if (topology_.shared_scope) return;
+  for (const TaskAddress& task : topology_.tasks) runtime_->post(task.address, ReleaseScope{scope_});
+}
+
+Port Session::own_port(const Value& value, SourceLine line) const {
+  if (!value.has_value()) refuse(line, "run", "a feed or a fetch is an empty Value");
+  if (&GraphStore::of(value) != &GraphStore::of(graph_)) {
+    refuse(line, "run", describe(node_of(value)) + " belongs to another graph than this executor's");
+  }
+  return GraphStore::port_of(value);
+}
+
+Session::Request Session::prepare(std::span<const Value> fetches, std::span<const Feed> feeds, SourceLine line,
+                                  bool on_every_holder) {
+  Key key{.on_every_holder = on_every_holder};
+  Request request;
+  for (const Value& fetch : fetches) key.fetches.push_back(own_port(fetch, line));
+  for (const auto& [value, tensor] : feeds) {
+    const Port port = key.feeds.emplace_back(own_port(value, line));
+    const Node& node = node_of(value);
+    const Spec& spec = node.outputs[static_cast<std::size_t>(port.index)];
+    if (!tensor.has_value() || tensor.dtype() != spec.dtype || !compatible(tensor.shape(), spec.shape)) {
+      refuse(line, "run",
+             fmt::format("{} is {}, but was fed {}", describe(node), to_string(spec),
+                         tensor.has_value() ? to_string(spec_of(tensor)) : "an empty Tensor"));
+    }
+    request.feeds.push_back(tensor);
+  }
+
+  const std::lock_guard lock(mutex_);
+  follow_graph();
+  auto cached = plans_.find(key);
+  if (cached != plans_.end() && cached->second.plan->lost) retire(std::exchange(cached, plans_.end()));
+  if (cached == plans_.end()) {
+    if (plans_.size() == max_cached_plans) {
+      retire(std::ranges::min_element(plans_, {}, [](const auto& entry) { return entry.second.last_used; }));
+    }
+    std::shared_ptr<Plan> plan = make_plan(key, line);
+    cached = plans_.try_emplace(std::move(key), std::move(plan)).first;
+  }
+  cached->second.last_used = ++uses_;
+  request.plan = cached->second.plan;
+  return request;
+}
+
+void Session::follow_graph() {
+  const GraphStore& store = GraphStore::of(graph_);
+  const std::int32_t size = store.size();
+  if (size == nodes_followed_) return;
+  const std::vector<std::string> holders_before = layout_.tasks_in_use();
+  for (auto& [task, shards] : layout_.follow(store)) {
+    // A variable on a task that does not exist is an error only for the runs that use it.
+    const auto host = std::ranges::find(topology_.tasks, task, &TaskAddress::name);
+    if (topology_.declares_shards && host != topology_.tasks.end()) {
+      runtime_->post(host->address, DeclareShards{scope_, std::move(shards)});
+    }
+  }
+  nodes_followed_ = size;
+  // A cached save or restore would miss the new task.
+  while (layout_.tasks_in_use() != holders_before && !plans_.empty()) retire(plans_.begin());
+}
+
+std::shared_ptr<Plan> Session::make_plan(const Key& key, SourceLine line) {
+  const GraphStore& store = GraphStore::of(graph_);
+  std::vector<Port> feeds = key.feeds;
+  std::ranges::sort(feeds);
+  if (const auto twice = std::ranges::adjacent_find(feeds); twice != feeds.end()) {
+    refuse(line, "run", describe(store.node(twice->node)) + " is fed twice");
+  }
+  Program program = extract_program(store, key.feeds, key.fetches);
+  for (const Node& node : program.nodes) {
+    if (node.op == &placeholder_op) refuse(line, "run", describe(node) + " is needed, but was not fed");
+  }
+  program = place(program, layout_, topology_);
+  if (passes_) program = optimize(std::move(program));
+  const std::vector<std::string> always = key.on_every_holder ? topology_.holders : std::vector<std::string>();
+  return runtime_->client().install(scope_, partition(std::move(program), topology_, always));
+}
+
+void Session::retire(std::map<Key, Cached>::iterator cached) {
+  retired_.push_back(std::move(cached->second.plan));
+  plans_.erase(cached);
+  std::erase_if(retired_, [this](const std::shared_ptr<Plan>& plan) {
+    const bool unused = plan.use_count() <= 2;  // This list and the client's.
+    if (unused) runtime_->client().remove(*plan);
+    return unused;
+  });
+}
+
+RunId Session::start(const Request& request, const RunSettings& settings, Reply<std::vector<Tensor>> reply) {
+  return runtime_->client().start(request.plan, settings, request.feeds, std::move(reply));
+}
+
+std::vector<Tensor> Session::run(const Request& request, const RunSettings& settings, const RunOptions& options) {
+  const auto cancelled = [] { return Failure{Failure::Kind::cancelled, "the run was cancelled"}; };
+  if (options.stop.stop_requested()) cancelled().raise();
+  Client& client = runtime_->client();
+  Rendezvous rendezvous;
+  RunId id;
+  const auto cancel = [&] { client.fail(id, cancelled()); };
+  std::optional<std::stop_callback<decltype(cancel)>> on_stop;
+  const auto begin = [&] {
+    id = start(request, settings, [&rendezvous](auto results) { rendezvous.arrive(std::move(results)); });
+    if (options.stop.stop_possible()) on_stop.emplace(options.stop, cancel);
+  };
+
+  if (!options.timeout) {
+    runtime_->scheduler().help(std::cref(begin), rendezvous.done);
+    return rendezvous.wait();
+  }
+  // This thread watches the clock, so it can't take on kernels.
+  begin();
+  constexpr std::chrono::duration<double> longest = std::chrono::years(100);
+  if (!rendezvous.wait_for(std::min(longest, *options.timeout))) {
+    client.fail(id, {Failure::Kind::deadline_exceeded,
+                     fmt::format("the run did not end within {} s; it was waiting for {}", options.timeout->count(),
+                                 fmt::join(client.unfinished_tasks(id), ", "))});
+  }
+  return rendezvous.wait();
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,72 @@
+// One graph on one set of tasks: it makes a plan for each set of feeds and fetches, and keeps it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <tensact/actors/executor.hpp>
+#include <vector>
+
+#include "actors/layout.hpp"
+#include "actors/runtime.hpp"
+
+namespace tensact::detail {
+
+/// Any thread may call it.
+class Session {
+ public:
+  Session(const Graph& graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes = true);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// A run that has been checked and planned.
+  struct Request {
+    std::shared_ptr<Plan> plan;
+    std::vector<Tensor> feeds;
+  };
+  /// Throws for a wrong or missing feed. With `on_every_holder`, even a holder with nothing to do takes part.
+  Request prepare(std::span<const Value> fetches, std::span<const Feed> feeds, SourceLine line,
+                  bool on_every_holder = false);
+  RunId start(const Request& request, const RunSettings& settings, Reply<std::vector<Tensor>> reply);
+  /// Starts the run, and works on it or waits until it is over.
+  std::vector<Tensor> run(const Request& request, const RunSettings& settings, const RunOptions& options = {});
+
+  const Graph& graph() const { return graph_; }
+  Runtime& runtime() const { return *runtime_; }
+
+ private:
+  struct Key {
+    std::vector<Port> feeds;
+    std::vector<Port> fetches;
+    bool on_every_holder;
+
+    friend auto operator<=>(const Key&, const Key&) = default;
+  };
+  struct Cached {
+    std::shared_ptr<Plan> plan;
+    std::uint64_t last_used;
+  };
+
+  Port own_port(const Value& value, SourceLine line) const;
+  void follow_graph();
+  std::shared_ptr<Plan> make_plan(const Key& key, SourceLine line);
+  void retire(std::map<Key, Cached>::iterator cached);
+
+  Graph graph_;
+  std::shared_ptr<Runtime> runtime_;
+  Topology topology_;
+  bool passes_;
+  ScopeId scope_;
+
+  std::mutex mutex_;
+  Layout layout_{topology_};
+  std::int32_t nodes_followed_ = -1;
+  std::map<Key, Cached> plans_;
+  /// Plans that left the cache while runs still used them.
+  std::vector<std::shared_ptr<Plan>> retired_;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace tensact::detail

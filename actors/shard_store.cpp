@@ -1,0 +1,112 @@
+#include "actors/shard_store.hpp"
+
+#include <numeric>
+
+namespace tensact::detail {
+namespace {
+
+Failure snapshot_gone() { return {Failure::Kind::unavailable, "the snapshot for this checkpoint is gone"}; }
+
+}  // namespace
+
+void ShardStore::declare(ShardSpec spec) {
+  const std::lock_guard lock(mutex_);
+  auto& [known, actor] = shards_[spec.id];
+  if (actor) {
+    actor.send(ExpectSlots{spec.slots});
+  } else {
+    actor = {scheduler_, std::make_unique<ShardActor>(spec, scheduler_)};
+  }
+  known = std::move(spec);
+  known.variable.set("initial", Tensor());
+}
+
+Actor<ShardRequest> ShardStore::shard(ShardId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = shards_.find(id);
+  if (found == shards_.end()) fail<Unavailable>("this task holds no row {} of variable {}", id.first_row, id.variable);
+  return found->second.second;
+}
+
+std::vector<ShardSpec> ShardStore::specs() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<ShardSpec> all;
+  all.reserve(shards_.size());
+  for (const auto& [id, shard] : shards_) all.push_back(shard.first);
+  return all;
+}
+
+Actor<CheckpointRequest> ShardStore::checkpoint_actor() {
+  const std::lock_guard lock(mutex_);
+  if (!checkpoint_actor_) checkpoint_actor_ = {scheduler_, std::make_unique<CheckpointActor>(), RunsOn::own_thread};
+  return checkpoint_actor_;
+}
+
+void ShardStore::apply(std::vector<Contribution> contributions, std::span<const std::int64_t> examples,
+                       Reply<Nothing> reply) const {
+  const auto total = static_cast<double>(std::reduce(examples.begin(), examples.end()));
+  decltype(Contribution::writes) merged;
+  for (std::size_t i = 0; i < contributions.size(); ++i) {
+    for (auto& [key, write] : contributions[i].writes) {
+      Write& all = merged.try_emplace(key, write.kind, write.serial, write.rule).first->second;
+      all.values.push_back(std::move(write.values[0]));
+      all.weights.push_back(static_cast<double>(examples[i]) / total);
+    }
+  }
+  Gather<Nothing> applied(without_value<std::vector<Nothing>>(std::move(reply)));
+  for (auto& [key, write] : merged) shard(key.second).send(WriteShard{std::move(write), applied.next()});
+}
+
+void ShardStore::load(LoadedShards shards, Reply<Nothing> reply) const {
+  Gather<Nothing> loaded(without_value<std::vector<Nothing>>(std::move(reply)));
+  for (auto& [id, state] : shards) shard(id).send(LoadShard{std::move(state), loaded.next()});
+}
+
+void ShardStore::snapshot(Reply<std::vector<ShardState>> reply) const {
+  Gather<ShardState> states(std::move(reply));
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, shard] : shards_) shard.second.send(SnapshotShard{states.next()});
+}
+
+void ShardStore::pin(const std::shared_ptr<ShardStore>& store, std::int64_t id) {
+  store->snapshot([store, id](Outcome<std::vector<ShardState>> states) {
+    std::unique_lock lock(store->mutex_);
+    store->pinned_ = {id, std::move(states)};
+    store->settle_claim(std::move(lock));
+  });
+}
+
+void ShardStore::unpin(std::int64_t id) {
+  const std::lock_guard lock(mutex_);
+  if (pinned_ && pinned_->id == id) pinned_->item = snapshot_gone();
+}
+
+void ShardStore::claim(std::int64_t id, Reply<std::vector<ShardState>> reply) {
+  std::unique_lock lock(mutex_);
+  const auto earlier = std::exchange(claim_, {{id, std::move(reply)}});
+  settle_claim(std::move(lock));
+  if (earlier) earlier->item(snapshot_gone());
+}
+
+void ShardStore::close() {
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  settle_claim(std::move(lock));
+}
+
+void ShardStore::settle_claim(std::unique_lock<std::mutex> lock) {
+  if (!claim_) return;
+  Outcome<std::vector<ShardState>> answer = snapshot_gone();
+  if (pinned_ && pinned_->id == claim_->id) {
+    answer = std::move(pinned_->item);
+    pinned_.reset();
+  } else if (!closed_ && (!pinned_ || pinned_->id < claim_->id)) {
+    return;
+  }
+  const Reply<std::vector<ShardState>> reply = std::move(claim_->item);
+  claim_.reset();
+  lock.unlock();
+  reply(std::move(answer));
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,66 @@
+// The shard actors of one model on one task, and the requests that concern many of them at once.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "actors/checkpoint_actor.hpp"
+#include "actors/scheduler.hpp"
+#include "actors/shard_actor.hpp"
+
+namespace tensact::detail {
+
+/// What one batch pushed to one task.
+struct Contribution {
+  /// By the write's serial, and its shard. Each has one value.
+  std::map<std::pair<std::int64_t, ShardId>, Write> writes;
+  /// At the one task that is told.
+  std::optional<double> loss;
+};
+
+class ShardStore {
+ public:
+  explicit ShardStore(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  /// Spawns the shard's actor, or tells it of new slots.
+  void declare(ShardSpec spec);
+  Actor<ShardRequest> shard(ShardId id) const;
+  std::vector<ShardSpec> specs() const;
+  Actor<CheckpointRequest> checkpoint_actor();
+
+  /// Applies one commit. `examples` weighs the contributions, which are in batch order.
+  void apply(std::vector<Contribution> contributions, std::span<const std::int64_t> examples,
+             Reply<Nothing> reply) const;
+  void load(LoadedShards shards, Reply<Nothing> reply) const;
+
+  /// The state of every shard after the writes that were sent before this call.
+  void snapshot(Reply<std::vector<ShardState>> reply) const;
+  /// Takes a snapshot now, and keeps it for `claim`. Only the latest is kept.
+  static void pin(const std::shared_ptr<ShardStore>& store, std::int64_t id);
+  void unpin(std::int64_t id);
+  /// Answers once the snapshot has been pinned.
+  void claim(std::int64_t id, Reply<std::vector<ShardState>> reply);
+  /// Fails the claim that waits, and all later ones.
+  void close();
+
+ private:
+  template <class T>
+  struct ForSnapshot {
+    std::int64_t id;
+    T item;
+  };
+  void settle_claim(std::unique_lock<std::mutex> lock);
+
+  Scheduler& scheduler_;
+  mutable std::mutex mutex_;
+  std::map<ShardId, std::pair<ShardSpec, Actor<ShardRequest>>> shards_;
+  Actor<CheckpointRequest> checkpoint_actor_;
+  std::optional<ForSnapshot<Outcome<std::vector<ShardState>>>> pinned_;
+  std::optional<ForSnapshot<Reply<std::vector<ShardState>>>> claim_;
+  bool closed_ = false;
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,13 @@
+// The kinds of actor that execute a graph.
+#include "actors/actor_impl.hpp"
+#include "actors/checkpoint_actor.hpp"
+#include "actors/shard_actor.hpp"
+#include "actors/vertex_actor.hpp"
+
+namespace tensact::detail {
+
+template class Actor<Delivery>;
+template class Actor<ShardRequest>;
+template class Actor<CheckpointRequest>;
+
+}  // namespace tensact::detail

@@ -1,0 +1,136 @@
+#include "actors/state_kernels.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+namespace tensact::detail {
+
+const Op save_op{
+    .name = "save",
+    .shape = [](std::span<const Spec>, const Attributes&) { return Specs{{uint8, {unknown}}}; },
+    .purity = Purity::stateful,
+};
+const Op commit_checkpoint_op{.name = "commit_checkpoint", .shape = an_effect, .purity = Purity::stateful};
+const Op restore_op{.name = "restore", .shape = an_effect, .purity = Purity::stateful};
+const Op read_checkpoint_op{.name = "read_checkpoint", .shape = an_effect, .purity = Purity::stateful};
+const Op load_checkpoint_op{.name = "load_checkpoint", .shape = an_effect, .purity = Purity::stateful};
+const Op report_loss_op{.name = "report_loss", .shape = an_effect, .purity = Purity::stateful};
+
+namespace {
+
+using Inputs = std::span<Tensor>;
+
+std::string text_of(const Tensor& bytes) {
+  const auto values = bytes.values<std::uint8_t>();
+  return {values.begin(), values.end()};
+}
+
+Reply<Nothing> as_effect(Reply<Tensor> reply) {
+  return [reply = std::move(reply)](const Outcome<Nothing>& outcome) {
+    outcome.failure() != nullptr ? reply(*outcome.failure()) : reply(effect_token());
+  };
+}
+
+ShardId shard_of(const Node& node) {
+  return {node.attributes.integer("variable"), node.attributes.integer("first_row")};
+}
+
+StatefulKernel bind_read(const Node& node, const ShardStore& shards) {
+  return [shard = shards.shard(shard_of(node))](Run&, Inputs, Reply<Tensor> reply) {
+    shard.send(ReadShard{std::move(reply)});
+  };
+}
+
+StatefulKernel bind_write(const Node& node, const ShardStore& shards) {
+  Write form{.serial = node.attributes.integer("serial"), .weights = {1.0}};
+  if (node.op == &assign_add_op) form.kind = Write::Kind::add;
+  if (node.op == &update_op) {
+    form.kind = Write::Kind::update;
+    form.rule = node.attributes.get<ProgramPtr>("rule");
+  }
+  const ShardId id = shard_of(node);
+  return [form, id, shard = shards.shard(id)](Run& run, Inputs inputs, Reply<Tensor> reply) {
+    Write write = form;
+    write.values.push_back(std::move(inputs[0]));
+    if (run.settings.attempt) {
+      run.stage(id, std::move(write));
+      reply(effect_token());
+    } else {
+      shard.send(WriteShard{std::move(write), as_effect(std::move(reply))});
+    }
+  };
+}
+
+StatefulKernel bind_save(const std::shared_ptr<ShardStore>& shards) {
+  return [shards](Run& run, Inputs inputs, Reply<Tensor> reply) {
+    auto write = [writer = shards->checkpoint_actor(), directory = text_of(inputs[0]),
+                  reply = std::move(reply)](Outcome<std::vector<ShardState>> states) mutable {
+      if (const Failure* failure = states.failure()) {
+        reply(*failure);
+        return;
+      }
+      writer.send(
+          WriteCheckpointFile{directory, states.take(), [reply = std::move(reply)](Outcome<std::string> receipt) {
+                                reply(attempt([&] { return text_tensor(receipt.take() + '\0'); }));
+                              }});
+    };
+    run.settings.snapshot ? shards->claim(*run.settings.snapshot, std::move(write))
+                          : shards->snapshot(std::move(write));
+  };
+}
+
+StatefulKernel bind_read_checkpoint(const Node& node, const std::shared_ptr<ShardStore>& shards) {
+  const auto* chosen = std::get_if<Integers>(node.attributes.find("variables"));
+  return [shards, chosen](Run& run, Inputs inputs, Reply<Tensor> reply) {
+    std::vector<ShardSpec> specs = shards->specs();
+    if (chosen != nullptr) {
+      std::erase_if(specs, [&](const ShardSpec& spec) { return std::ranges::count(*chosen, spec.id.variable) == 0; });
+    }
+    auto keep = [&run, reply = as_effect(std::move(reply))](Outcome<LoadedShards> loaded) {
+      reply(attempt([&] { run.loaded = loaded.take(); }));
+    };
+    shards->checkpoint_actor().send(
+        ReadCheckpoint{text_of(inputs[0]), std::move(specs), chosen != nullptr, std::move(keep)});
+  };
+}
+
+}  // namespace
+
+StatefulKernel bind_stateful(const Node& node, const std::shared_ptr<ShardStore>& shards) {
+  if (node.op == &variable_op) return bind_read(node, *shards);
+  if (is_write(node.op)) return bind_write(node, *shards);
+  if (node.op == &save_op) return bind_save(shards);
+  if (node.op == &read_checkpoint_op) return bind_read_checkpoint(node, shards);
+  if (node.op == &load_checkpoint_op) {
+    return [shards](Run& run, Inputs, Reply<Tensor> reply) {
+      shards->load(std::move(run.loaded), as_effect(std::move(reply)));
+    };
+  }
+  if (node.op == &commit_checkpoint_op) {
+    return [shards](Run&, Inputs inputs, Reply<Tensor> reply) {
+      shards->checkpoint_actor().send(
+          CommitCheckpoint{text_of(inputs[0]), receipts_in(inputs[1]), as_effect(std::move(reply))});
+    };
+  }
+  if (node.op == &report_loss_op) {
+    return [](Run& run, Inputs inputs, const Reply<Tensor>& reply) {
+      run.contribution.loss = inputs[0].item();
+      reply(effect_token());
+    };
+  }
+  if (node.op == &group_op) return [](Run&, Inputs, const Reply<Tensor>& reply) { reply(effect_token()); };
+  fail("no actor runs the op '{}'", node.op->name);
+}
+
+Tensor text_tensor(std::string_view text) {
+  return {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
+}
+
+std::vector<std::string> receipts_in(const Tensor& saved) {
+  std::vector<std::string> receipts;
+  std::istringstream text(text_of(saved));
+  for (std::string receipt; std::getline(text, receipt, '\0');) receipts.push_back(receipt);
+  return receipts;
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,274 @@
+#include "actors/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <utility>
+
+#include "ops/float_mode.hpp"
+
+namespace tensact::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Waking a thread takes tens of microseconds, so one whose neighbours are busy looks for work this long first.
+constexpr std::chrono::microseconds search_time{300};
+/// A chain of actors yields to the queues after so many hops.
+constexpr int longest_streak = 64;
+
+/// A kernel's pieces. Whoever runs this job takes pieces until none is left.
+class Split final : public caf::resumable {
+ public:
+  Split(std::int64_t count, Parallel::Piece piece, const void* context, int references)
+      : count_(count), piece_(piece), context_(context), references_(references) {}
+
+  resume_result resume(caf::execution_unit* /*unit*/, std::size_t /*messages*/) override {
+    const FloatModeScope same_mode(mode_);
+    for (std::int64_t i = next_++; i < count_; i = next_++) {
+      try {
+        piece_(context_, i);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
+      if (++finished_ == count_) {
+        complete_ = 1;
+        complete_.notify_one();
+      }
+    }
+    return done;
+  }
+
+  std::exception_ptr wait() {
+    const auto patience = Clock::now() + search_time;
+    while (complete_ == 0 && Clock::now() < patience) std::this_thread::yield();
+    complete_.wait(0);
+    return std::move(failure_);
+  }
+
+  void intrusive_ptr_add_ref_impl() override { ++references_; }
+  void intrusive_ptr_release_impl() override {
+    if (--references_ == 0) delete this;
+  }
+
+ private:
+  std::int64_t count_;
+  Parallel::Piece piece_;
+  const void* context_;
+  FloatMode mode_ = current_float_mode();
+  std::atomic<int> references_;
+  std::atomic<std::int64_t> next_ = 0;
+  std::atomic<std::int64_t> finished_ = 0;
+  std::atomic<int> complete_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+class alignas(64) ThreadPool::Seat final : public caf::execution_unit {
+ public:
+  Seat(caf::actor_system& system, ThreadPool& pool, std::size_t index)
+      : execution_unit(&system), pool(pool), index(index) {}
+
+  /// The actor that was sent to last runs next, on this thread, while its input is still in the cache.
+  void exec_later(caf::resumable* job) override {
+    share_next();
+    next = job;
+  }
+  void share_next() {
+    if (next != nullptr) pool.push(queue, std::exchange(next, nullptr));
+  }
+
+  ThreadPool& pool;
+  std::size_t index;
+  caf::resumable* next = nullptr;
+  const caf::resumable* running = nullptr;
+  int streak = 0;
+  Queue queue;
+};
+
+thread_local ThreadPool::Seat* ThreadPool::own_seat = nullptr;
+
+void ThreadPool::Queue::push(caf::resumable* job, bool first) {
+  const std::lock_guard lock(mutex_);
+  first ? jobs_.push_front(job) : jobs_.push_back(job);
+  ++size_;
+}
+
+caf::resumable* ThreadPool::Queue::pop() {
+  if (empty()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  if (jobs_.empty()) return nullptr;
+  caf::resumable* job = jobs_.front();
+  jobs_.pop_front();
+  size_.store(jobs_.size(), std::memory_order_relaxed);
+  return job;
+}
+
+ThreadPool::ThreadPool(caf::actor_system& system, int threads) {
+  for (int i = 0; i < threads; ++i) {
+    free_.push_back(seats_.emplace_back(std::make_unique<Seat>(system, *this, seats_.size())).get());
+  }
+  free_count_ = free_.size();
+  for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
+}
+
+ThreadPool::~ThreadPool() {
+  {
+    std::unique_lock lock(mutex_);
+    all_idle_.wait(lock, [this] { return free_.size() == seats_.size() && !has_work(); });
+    stopping_ = true;
+  }
+  seat_offered_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::submit(caf::resumable* job) { push(submitted_, job); }
+
+caf::execution_unit* ThreadPool::current_unit(const caf::actor_system& system) {
+  return own_seat != nullptr && &own_seat->system() == &system ? own_seat : nullptr;
+}
+
+const caf::resumable* ThreadPool::current_job() { return own_seat != nullptr ? own_seat->running : nullptr; }
+
+void ThreadPool::help(const std::function<void()>& start, const std::atomic<bool>& done) {
+  Seat* seat = own_seat == nullptr ? take_free_seat() : nullptr;
+  if (seat == nullptr) {
+    start();
+    return;
+  }
+  own_seat = seat;
+  try {
+    start();
+  } catch (...) {
+    leave(*seat);
+    throw;
+  }
+  work(*seat, done, false);
+  leave(*seat);
+}
+
+void ThreadPool::split(std::int64_t count, Parallel::Piece piece, const void* context) {
+  Seat* seat = own_seat != nullptr && &own_seat->pool == this ? own_seat : nullptr;
+  if (seat != nullptr) seat->share_next();
+  const auto helpers = static_cast<int>(std::min<std::int64_t>(count, std::ssize(seats_))) - 1;
+  auto* job = new Split(count, piece, context, helpers + 1);
+  for (int i = 0; i < helpers; ++i) push(seat != nullptr ? seat->queue : submitted_, job, true);
+  job->resume(seat, 0);
+  const std::exception_ptr failure = job->wait();
+  job->intrusive_ptr_release_impl();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void ThreadPool::serve() {
+  ::pthread_setname_np(::pthread_self(), "tensact-pool");
+  const std::atomic<bool> never = false;
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      seat_offered_.wait(lock, [this] { return stopping_ || !offered_.empty(); });
+      if (offered_.empty()) return;
+      own_seat = offered_.back();
+      offered_.pop_back();
+    }
+    work(*own_seat, never, true);
+    leave(*own_seat);
+  }
+}
+
+void ThreadPool::work(Seat& seat, const std::atomic<bool>& done, bool searching) {
+  while (!done) {
+    caf::resumable* job = searching ? nullptr : take(seat);
+    if (job == nullptr) {
+      if (!std::exchange(searching, false)) ++searchers_;
+      job = search(seat, done);
+      --searchers_;
+      if (job == nullptr) return;
+      if (has_work()) recruit();
+    }
+    // One message at a time: whoever it was passed on to need not wait for the rest of this mailbox.
+    seat.running = job;
+    const caf::resumable::resume_result result = job->resume(&seat, 1);
+    seat.running = nullptr;
+    if (result == caf::resumable::resume_later) {
+      seat.next == nullptr ? seat.exec_later(job) : push(seat.queue, job);
+    } else {
+      job->intrusive_ptr_release_impl();
+    }
+  }
+}
+
+caf::resumable* ThreadPool::take(Seat& seat) {
+  if (seat.next != nullptr) {
+    const bool others_wait = ++seat.streak > longest_streak && !(submitted_.empty() && seat.queue.empty());
+    if (!others_wait) return std::exchange(seat.next, nullptr);
+    seat.share_next();
+  }
+  seat.streak = 0;
+  caf::resumable* job = submitted_.pop();
+  for (std::size_t i = 0; job == nullptr && i < seats_.size(); ++i) {
+    job = seats_[(seat.index + i) % seats_.size()]->queue.pop();
+  }
+  return job;
+}
+
+caf::resumable* ThreadPool::search(Seat& seat, const std::atomic<bool>& done) {
+  caf::resumable* job = take(seat);
+  const bool alone = free_count_ + 1 == seats_.size();
+  if (job != nullptr || alone) return job;
+  const auto patience = Clock::now() + search_time;
+  // When all are searching, one gives up, so that a caller finds a seat.
+  while (job == nullptr && !done && searchers_ < std::ssize(seats_) && Clock::now() < patience) {
+    std::this_thread::yield();
+    job = take(seat);
+  }
+  return job;
+}
+
+void ThreadPool::push(Queue& queue, caf::resumable* job, bool first) {
+  queue.push(job, first);
+  recruit();
+}
+
+bool ThreadPool::has_work() const {
+  return !submitted_.empty() || std::ranges::any_of(seats_, [](const auto& seat) { return !seat->queue.empty(); });
+}
+
+void ThreadPool::recruit() {
+  if (searchers_ > 0 || free_count_ == 0) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (searchers_ > 0 || free_.empty()) return;
+    offered_.push_back(free_.back());
+    free_.pop_back();
+    ++searchers_;
+    --free_count_;
+  }
+  seat_offered_.notify_one();
+}
+
+ThreadPool::Seat* ThreadPool::take_free_seat() {
+  const std::lock_guard lock(mutex_);
+  if (free_.empty()) return nullptr;
+  Seat* seat = free_.back();
+  free_.pop_back();
+  --free_count_;
+  return seat;
+}
+
+void ThreadPool::leave(Seat& seat) {
+  own_seat = nullptr;
+  if (seat.next != nullptr) seat.queue.push(std::exchange(seat.next, nullptr), false);
+  {
+    const std::lock_guard lock(mutex_);
+    free_.push_back(&seat);
+    if (++free_count_ == seats_.size()) all_idle_.notify_all();
+  }
+  // A push that saw this thread searching, or no free seat, woke nobody.
+  if (has_work()) recruit();
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,35 @@
+// The tasks that a client can use.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace tensact::detail {
+
+struct TaskAddress {
+  /// Such as "ps:0".
+  std::string name;
+  std::string address;
+
+  friend bool operator==(const TaskAddress&, const TaskAddress&) = default;
+  auto fields() { return std::tie(name, address); }
+};
+
+struct Topology {
+  /// The first is the client's own task, which runs every op that has no other place.
+  std::vector<TaskAddress> tasks;
+  /// The names of the tasks that hold variables without a device.
+  std::vector<std::string> holders;
+  /// Set when several clients work on the same variables, which then outlive each of them.
+  std::optional<std::uint64_t> shared_scope;
+  /// Whether this client tells the tasks which shards they hold. Of those that share a scope, one does.
+  bool declares_shards = true;
+
+  /// Throws `InvalidArgument`, with the names that there are, if there is no such task.
+  const TaskAddress& task(const std::string& name) const;
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,84 @@
+#include "actors/vertex_network.hpp"
+
+#include "actors/state_kernels.hpp"
+
+namespace tensact::detail {
+
+VertexNetwork::VertexNetwork(Partition partition, Scheduler& scheduler, const std::shared_ptr<ShardStore>& shards,
+                             const std::string& task, const Post& post)
+    : partition_(std::move(partition)), vertices_(partition_.program->nodes.size()), actors_(vertices_.size()) {
+  const Program& program = *partition_.program;
+  for (std::size_t index = 0; index < vertices_.size(); ++index) {
+    const Node& node = program.nodes[index];
+    Vertex& vertex = vertices_[index] = {.node = &node, .index = index, .task = &task};
+    if (node.op == &parameter_op || node.op == &constant_op) continue;
+    connect(index);
+    if (node.op->purity == Purity::stateful) {
+      actors_[index] = {scheduler, std::make_unique<VertexActor>(vertex, bind_stateful(node, shards))};
+      continue;
+    }
+    Specs specs;
+    for (const Port input : node.inputs) specs.push_back(program.spec(input));
+    actors_[index] = {scheduler, std::make_unique<VertexActor>(vertex, BoundKernel(node, std::move(specs)), scheduler)};
+  }
+
+  for (const Export& exported : partition_.exports) {
+    Vertex& source = vertices_.at(static_cast<std::size_t>(exported.port.node));
+    RecordReader::require(exported.port.index >= control_index &&
+                          exported.port.index < std::ssize(source.node->outputs));
+    source.edges.to_task(exported, post);
+  }
+  for (const Port result : program.results) {
+    Vertex& source = vertices_[static_cast<std::size_t>(result.node)];
+    const bool constant = source.node->op == &constant_op;
+    if (!constant) source.edges.to_result(result.index, constant_results_.size());
+    constant_results_.push_back(constant ? source.node->attributes.get<Tensor>("value") : Tensor());
+  }
+}
+
+void VertexNetwork::connect(std::size_t index) {
+  Vertex& vertex = vertices_[index];
+  const auto await = [&](Edges& edges, std::int32_t output, std::int32_t input) {
+    edges.to_vertex(output, actors_[index], input);
+    ++vertex.awaited;
+  };
+  for (const Port input : vertex.node->inputs) {
+    Vertex& source = vertices_[static_cast<std::size_t>(input.node)];
+    const bool constant = source.node->op == &constant_op;
+    if (!constant) await(source.edges, input.index, static_cast<std::int32_t>(vertex.constants.size()));
+    vertex.constants.push_back(constant ? source.node->attributes.get<Tensor>("value") : Tensor());
+  }
+  for (const std::int32_t control : vertex.node->controls) {
+    await(vertices_[static_cast<std::size_t>(control)].edges, control_index, control_index);
+  }
+  if (vertex.awaited == 0) await(start_edges_, control_index, control_index);
+  if (vertex.awaited > 1)
+    vertex.first_input = std::exchange(waiting_inputs_, waiting_inputs_ + vertex.constants.size());
+}
+
+void VertexNetwork::prepare(Run& run) const {
+  run.inputs.resize(waiting_inputs_);
+  run.arrived.resize(vertices_.size());
+  run.results = constant_results_;
+}
+
+void VertexNetwork::start(const RunToken& run) const { start_edges_.emit(run, {}); }
+
+void VertexNetwork::supply(RunToken run, std::size_t parameter, Tensor value) const {
+  if (parameter >= parameter_count()) {
+    run->fail({Failure::Kind::data_loss, "a value arrived for an edge that the plan does not have"});
+    return;
+  }
+  const Vertex& source = vertices_[static_cast<std::size_t>(partition_.program->parameters[parameter])];
+  const Spec& spec = source.node->outputs[0];
+  const bool fits =
+      value.has_value() ? value.dtype() == spec.dtype && compatible(value.shape(), spec.shape) : spec == effect_spec;
+  if (fits) {
+    source.edges.emit(std::move(run), {&value, 1});
+  } else {
+    run->fail(
+        {Failure::Kind::data_loss, fmt::format("{} was sent something other than {}", *source.task, to_string(spec))});
+  }
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,146 @@
+#include "ops/state.hpp"
+
+#include <xxhash.h>
+
+#include <cmath>
+#include <tensact/ops/array.hpp>
+
+#include "ops/array/random.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+
+Tensor effect_token() { return {effect_spec.dtype, effect_spec.shape}; }
+
+Specs an_effect(std::span<const Spec> /*inputs*/, const Attributes& /*attributes*/) { return {effect_spec}; }
+
+const Op variable_op{
+    .name = "variable",
+    .shape =
+        [](std::span<const Spec>, const Attributes& a) {
+          const Shape shape = a.shape("shape");
+          if (!shape.is_known()) fail("every size of a variable must be known, but its shape is {}", to_string(shape));
+          if (a.integer("shards") < 0) fail("it can't have {} shards", a.integer("shards"));
+          return Specs{{a.dtype("dtype"), shape}};
+        },
+    .purity = Purity::stateful,
+};
+
+const Op assign_op{.name = "assign", .shape = an_effect, .purity = Purity::stateful};
+const Op assign_add_op{.name = "assign_add", .shape = an_effect, .purity = Purity::stateful};
+const Op group_op{.name = "group", .shape = an_effect, .purity = Purity::stateful};
+
+Tensor draw_initial_rows(const Attributes& variable, std::int64_t first_row, std::int64_t rows,
+                         const Parallel& parallel) {
+  const Spec whole{variable.dtype("dtype"), variable.shape("shape")};
+  const Spec part = with_rows(whole, rows);
+  const auto kind = static_cast<Initializer::Kind>(variable.integer("initializer"));
+  const double first = variable.get<double>("first");
+  if (kind == Initializer::Kind::constant) return Tensor::full(part.dtype, part.shape, first);
+
+  Tensor value(part.dtype, part.shape);
+  const RandomStream stream{.key = static_cast<std::uint64_t>(variable.integer("key")), .draw = 0};
+  const std::int64_t first_element = first_row * with_rows(whole, 1).shape.elements();
+  const auto fill = kind == Initializer::Kind::uniform ? fill_uniform : fill_normal;
+  fill(value, stream, first_element, first, variable.get<double>("second"), parallel);
+  return value;
+}
+
+namespace {
+
+Attributes variable_attributes(const std::string& name, const Spec& spec, const VariableOptions& options,
+                               SourceLine line) {
+  if (name.empty()) refuse(line, "variable", "it needs a name");
+  return {{"name", name},
+          {"dtype", as_attribute(spec.dtype)},
+          {"shape", as_attribute(spec.shape)},
+          {"shards", std::int64_t{options.shards}},
+          {"trainable", as_attribute(options.trainable && is_floating(spec.dtype))}};
+}
+
+Value add_write(const Op& op, const Variable& variable, const Operand& operand) {
+  Value value = resolve(operand, variable, op.name, operand.line);
+  const Shape& shape = variable.shape();
+  const bool scalar = value.shape().rank() == 0;
+  if (value.dtype() != variable.dtype() || !(scalar || compatible(value.shape(), shape))) {
+    refuse(operand.line, op.name,
+           fmt::format("'{}' is {}, but the value is {}", variable.name(), to_string(Spec{variable.dtype(), shape}),
+                       to_string(Spec{value.dtype(), value.shape()})));
+  }
+  if (value.shape() != shape)
+    value = scalar ? broadcast_to(value, shape, operand.line) : reshape(value, shape, operand.line);
+  GraphStore& store = GraphStore::of(variable);
+  const Attributes attributes{{"variable", node_of(variable).attributes.integer("variable")},
+                              {"serial", store.next_serial()}};
+  return store.add(op, {value}, attributes, operand.line)[0];
+}
+
+}  // namespace
+}  // namespace detail
+
+using detail::GraphStore;
+
+Variable Graph::variable(const std::string& name, Tensor initial, const VariableOptions& options, SourceLine line) {
+  detail::Attributes attributes = detail::variable_attributes(name, detail::spec_of(initial), options, line);
+  attributes.set("initial", std::move(initial));
+  return Variable(store_->add_variable(name, detail::variable_op, std::move(attributes), line));
+}
+
+Variable Graph::variable(const std::string& name, DType dtype, const Shape& shape, const Initializer& initializer,
+                         const VariableOptions& options, SourceLine line) {
+  if (initializer.kind_ != Initializer::Kind::constant) {
+    if (!is_floating(dtype)) detail::refuse(line, "variable", "a random initializer needs float32 or float64");
+    const double spread =
+        initializer.second_ - (initializer.kind_ == Initializer::Kind::uniform ? initializer.first_ : 0);
+    if (!std::isfinite(initializer.first_) || !std::isfinite(spread) || spread < 0) {
+      detail::refuse(line, "variable", "its initializer needs finite numbers, and a range or deviation of at least 0");
+    }
+  }
+  detail::Attributes attributes = detail::variable_attributes(name, {dtype, shape}, options, line);
+  attributes.set("initializer", static_cast<std::int64_t>(initializer.kind_));
+  attributes.set("first", initializer.first_);
+  attributes.set("second", initializer.second_);
+  attributes.set("key", static_cast<std::int64_t>(XXH3_64bits_withSeed(name.data(), name.size(), seed())));
+  return Variable(store_->add_variable(name, detail::variable_op, std::move(attributes), line));
+}
+
+std::vector<Variable> Graph::variables() const {
+  std::vector<Variable> all;
+  for (const std::int32_t node : store_->variables()) all.push_back(Variable(store_->value({node, 0})));
+  return all;
+}
+
+const std::string& Variable::name() const { return detail::node_of(*this).attributes.get<std::string>("name"); }
+bool Variable::trainable() const { return detail::node_of(*this).attributes.flag("trainable"); }
+
+Value Variable::assign(const Operand& value) const { return detail::add_write(detail::assign_op, *this, value); }
+
+Value Variable::assign_add(const Operand& increment) const {
+  if (dtype() == boolean) detail::refuse(increment.line, "assign_add", "a bool variable can only be assigned");
+  return detail::add_write(detail::assign_add_op, *this, increment);
+}
+
+Value group(const Values& values, SourceLine line) {
+  if (values.empty()) detail::refuse(line, "group", "it needs at least one value");
+  return GraphStore::of(values[0]).add(detail::group_op, {}, {}, line, values)[0];
+}
+
+Value after(const Values& dependencies, const Value& value, SourceLine line) {
+  GraphStore& store = GraphStore::of(value);
+  const detail::Node& node = detail::node_of(value);
+  if (node.op->purity != detail::Purity::stateful || node.op == &detail::group_op) {
+    return store.add(detail::identity_op, {value}, {}, line, dependencies)[0];
+  }
+  // What must wait is the access to the state itself, so it is repeated with the dependencies as controls.
+  Values inputs;
+  for (const detail::Port input : node.inputs) inputs.push_back(store.value(input));
+  Values controls = dependencies;
+  for (const std::int32_t control : node.controls) controls.push_back(store.value({control, 0}));
+  detail::Attributes attributes = node.attributes;
+  if (detail::is_write(node.op)) attributes.set("serial", store.next_serial());
+  return store.add(*node.op, inputs, std::move(attributes), line, controls)[0];
+}
+
+}  // namespace tensact
