@@ -1,0 +1,78 @@
+import tempfile
+import unittest
+from pathlib import Path
+
+from folder_order import violations
+
+HEADERS = [
+    "ops/op.hpp",
+    "actors/plan.hpp",
+    "train/shuffle.hpp",
+    "cli/flags.hpp",
+    "tests/support/checks.hpp",
+    "include/tensact/ops/graph.hpp",
+    "include/tensact/actors/executor.hpp",
+    "include/tensact/train/job.hpp",
+]
+
+ALLOWED = [
+    ("actors/a.cpp", '"ops/op.hpp"'),
+    ("actors/a.cpp", '"plan.hpp"'),
+    ("coordinator/a.cpp", "<caf/send.hpp>"),
+    ("ops/linalg/a.cpp", "<Eigen/Core>"),
+    ("transport/a.cpp", '"wire.capnp.h"'),
+    ("train/a.cpp", '"train/shuffle.hpp"'),
+    ("train/a.cpp", "<tensact/actors/executor.hpp>"),
+    ("cli/a.cpp", "<CLI/CLI.hpp>"),
+    ("cli/a.cpp", "<tensact/train/job.hpp>"),
+    ("include/tensact/actors/a.hpp", "<tensact/ops/graph.hpp>"),
+    ("include/tensact/ops/a.hpp", "<string_view>"),
+    ("include/tensact/all.hpp", "<tensact/train/job.hpp>"),
+    ("tests/ops/a.cpp", '"actors/plan.hpp"'),
+]
+
+REFUSED = [
+    ("ops/a.cpp", '"actors/plan.hpp"', "folders before it"),
+    ("ops/a.cpp", '"../actors/plan.hpp"', "folders before it"),
+    ("ops/a.cpp", "<actors/plan.hpp>", "folders before it"),
+    ("ops/a.cpp", "<tensact/actors/executor.hpp>", "folders before it"),
+    ("actors/a.cpp", '"tests/support/checks.hpp"', "folders before it"),
+    ("include/tensact/ops/a.hpp", "<tensact/actors/executor.hpp>", "folders before it"),
+    ("train/a.cpp", '"ops/op.hpp"', "only public headers"),
+    ("examples/a.cpp", '"train/shuffle.hpp"', "only public headers"),
+    ("bench/a.cpp", '"cli/flags.hpp"', "only public headers"),
+    ("include/tensact/ops/a.hpp", '"ops/op.hpp"', "private"),
+    ("include/tensact/ops/a.hpp", "<fmt/core.h>", "public and standard"),
+    ("ops/a.cpp", "<caf/send.hpp>", "CAF is kept inside actors/ and coordinator/"),
+    ("actors/a.cpp", "<zmq.hpp>", "ZeroMQ is kept inside transport/"),
+    ("coordinator/a.cpp", "<capnp/message.h>", "Cap'n Proto is kept inside transport/"),
+    ("bench/a.cpp", "<Eigen/Core>", "Eigen is kept inside ops/"),
+]
+
+
+def judge(source, include):
+    with tempfile.TemporaryDirectory() as directory:
+        root = Path(directory)
+        for name in [*HEADERS, source]:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).touch()
+        (root / source).write_text(f'// #include "actors/plan.hpp"\n#include {include}\n')
+        return list(violations(root, [Path(source)]))
+
+
+class FolderOrderTest(unittest.TestCase):
+    def test_includes_that_keep_the_rules_pass(self):
+        for source, include in ALLOWED:
+            with self.subTest(source=source, include=include):
+                self.assertEqual(judge(source, include), [])
+
+    def test_a_violation_is_named_with_its_line_and_rule(self):
+        for source, include, rule in REFUSED:
+            with self.subTest(source=source, include=include):
+                (message,) = judge(source, include)
+                self.assertIn(f"{source}:2:", message)
+                self.assertIn(rule, message)
+
+    def test_a_new_folder_must_be_given_a_place(self):
+        (message,) = judge("utilities/a.cpp", "<vector>")
+        self.assertIn("no place in the order", message)
