@@ -34,10 +34,10 @@ void require_regular(const std::filesystem::path& path, const struct stat& statu
   if (!S_ISREG(status.st_mode)) fail("{}: expected a regular file, but this is a pipe or a device", path.string());
 }
 
-File create_temporary_for(const std::filesystem::path& path) {
+std::filesystem::path temporary_for(const std::filesystem::path& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) == 0) require_regular(path, status);
-  return {fmt::format("{}.{}{}", path.string(), unique_token(), temporary_suffix), O_WRONLY | O_CREAT | O_EXCL};
+  return fmt::format("{}.{}{}", path.string(), unique_token(), temporary_suffix);
 }
 
 }  // namespace
@@ -68,9 +68,9 @@ File File::open(const std::filesystem::path& path, Links links) {
   return {path, links == Links::follow ? O_RDONLY : O_RDONLY | O_NOFOLLOW};
 }
 
-File::File(std::filesystem::path path, int flags) : path_(std::move(path)) {
+File::File(std::filesystem::path path, int flags, const std::filesystem::path& actual) : path_(std::move(path)) {
   // Without O_NONBLOCK, opening a FIFO waits for its other end. Regular files ignore the flag.
-  const int number = ::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
+  const int number = ::open(actual.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
   if (number < 0) fail_on_file(path_, (flags & O_CREAT) != 0 ? "create it" : "open it", errno);
   descriptor_ = Descriptor(number);
   require_regular(path_, status_of(*this));
@@ -114,30 +114,31 @@ void File::write(std::span<const std::byte> bytes) {
   }
 }
 
-PendingFile::PendingFile(std::filesystem::path path, Durability durability)
-    : path_(std::move(path)), durability_(durability), temporary_(create_temporary_for(path_)) {}
+PendingFile::PendingFile(const std::filesystem::path& path, Durability durability)
+    : temporary_(temporary_for(path)), file_(path, O_WRONLY | O_CREAT | O_EXCL, temporary_), durability_(durability) {}
 
 PendingFile::~PendingFile() {
-  if (!renamed_) ::unlink(temporary_.path().c_str());
+  if (!renamed_) ::unlink(temporary_.c_str());
 }
 
 void PendingFile::write(std::span<const std::byte> bytes) {
-  temporary_.write(bytes);
+  file_.write(bytes);
   written_ += bytes.size();
   if (durability_ == Durability::cached || written_ - flushed_ < write_back_bytes) return;
   // Only whole steps, as a page that is being written can't be added to. If this fails, so does the fsync.
   const std::uint64_t end = written_ - (written_ % write_back_bytes);
-  ::sync_file_range(temporary_.descriptor(), static_cast<off_t>(flushed_), static_cast<off_t>(end - flushed_),
+  ::sync_file_range(file_.descriptor(), static_cast<off_t>(flushed_), static_cast<off_t>(end - flushed_),
                     SYNC_FILE_RANGE_WRITE);
   flushed_ = end;
 }
 
 void PendingFile::commit() {
+  const std::filesystem::path& path = file_.path();
   const bool synced = durability_ == Durability::synced;
-  if (synced && ::fsync(temporary_.descriptor()) != 0) fail_on_file(path_, "write it to disk", errno);
-  if (::rename(temporary_.path().c_str(), path_.c_str()) != 0) fail_on_file(path_, "put it in place", errno);
+  if (synced && ::fsync(file_.descriptor()) != 0) fail_on_file(path, "write it to disk", errno);
+  if (::rename(temporary_.c_str(), path.c_str()) != 0) fail_on_file(path, "put it in place", errno);
   renamed_ = true;
-  if (synced) sync_directory(parent_of(path_));
+  if (synced) sync_directory(parent_of(path));
 }
 
 std::string_view intended_name(std::string_view name) {

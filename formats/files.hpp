@@ -44,7 +44,7 @@ class File {
   /// For reading. `links` is about the last part of the path.
   static File open(const std::filesystem::path& path, Links links = Links::follow);
   /// With the flags of open(2).
-  File(std::filesystem::path path, int flags);
+  File(const std::filesystem::path& path, int flags) : File(path, flags, path) {}
 
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_.get(); }
@@ -59,6 +59,10 @@ class File {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
  private:
+  friend class PendingFile;
+  /// Opens `actual`, but speaks of `path`.
+  File(std::filesystem::path path, int flags, const std::filesystem::path& actual);
+
   std::filesystem::path path_;
   Descriptor descriptor_;
 };
@@ -73,7 +77,7 @@ enum class Durability : std::uint8_t {
 /// A file that appears under its name whole, at `commit`, or not at all.
 class PendingFile {
  public:
-  PendingFile(std::filesystem::path path, Durability durability);
+  PendingFile(const std::filesystem::path& path, Durability durability);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
@@ -83,9 +87,9 @@ class PendingFile {
   void commit();
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  File file_;
   Durability durability_;
-  File temporary_;
   std::uint64_t written_ = 0;
   std::uint64_t flushed_ = 0;
   bool renamed_ = false;

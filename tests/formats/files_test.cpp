@@ -25,7 +25,7 @@ BOOST_AUTO_TEST_CASE(replacing_leaves_only_the_new_content) {
 BOOST_AUTO_TEST_CASE(a_full_disk_keeps_the_old_content) {
   set_file_content(path() / "a", "old");
   check_runs_out_of_room(100, [&] { replace_file(path() / "a", std::string(101, 'x'), Durability::synced); },
-                         {(path() / "a").string(), "can't write"});
+                         {(path() / "a").string() + ": can't write"});
   BOOST_TEST(file_content(path() / "a") == "old");
   BOOST_CHECK(listing(path()) == std::set<std::string>{"a"});
 }
