@@ -1,4 +1,5 @@
 #include <array>
+#include <cstring>
 #include <mutex>
 #include <tensact/formats/idx.hpp>
 #include <tensact/train/dataset.hpp>
@@ -10,12 +11,24 @@ namespace {
 
 using detail::refuse;
 
-/// Looking a pixel up is quicker than dividing it.
-constexpr auto pixel_values = [] {
-  std::array<float, 256> values{};
-  for (std::size_t byte = 0; byte < values.size(); ++byte) values[byte] = static_cast<float>(byte) / 255.0F;
-  return values;
-}();
+/// For every byte, this rounds just as dividing by 255 does: the first product is exact, and the second corrects it.
+float scaled(std::uint8_t byte) {
+  constexpr float coarse = 257.0F / 65536;
+  constexpr auto fine = static_cast<float>((1.0 / 255) - coarse);
+  const auto value = static_cast<float>(byte);
+  return (value * coarse) + (value * fine);
+}
+
+void scale_pixels(std::span<const std::uint8_t> bytes, std::span<float> pixels) {
+  // The compiler vectorizes a loop of fixed length whose input can't overlap its output.
+  std::array<std::uint8_t, 16> group{};
+  std::size_t done = 0;
+  for (; done + group.size() <= bytes.size(); done += group.size()) {
+    std::memcpy(group.data(), &bytes[done], group.size());
+    for (std::size_t i = 0; i < group.size(); ++i) pixels[done + i] = scaled(group[i]);
+  }
+  for (; done < bytes.size(); ++done) pixels[done] = scaled(bytes[done]);
+}
 
 /// A file that is only read when its array is first asked for.
 class LazyArray {
@@ -113,15 +126,13 @@ class IdxDataset final : public Dataset {
     const auto width = static_cast<std::size_t>(pixels_);
     Tensor images(float32, {std::ssize(rows), pixels_});
     Tensor labels(int64, {std::ssize(rows)});
-    float* next_pixel = images.mutable_values<float>().data();
-    std::int64_t* next_label = labels.mutable_values<std::int64_t>().data();
-    for (const std::int64_t row : rows) {
-      if (row < 0 || row >= size(split)) {
-        throw OutOfRange(fmt::format("{}: no row {} among {}", examples(split).images.name(), row, size(split)));
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] < 0 || rows[i] >= size(split)) {
+        throw OutOfRange(fmt::format("{}: no row {} among {}", examples(split).images.name(), rows[i], size(split)));
       }
-      const auto index = static_cast<std::size_t>(row);
-      for (const std::uint8_t byte : all_pixels.subspan(index * width, width)) *next_pixel++ = pixel_values[byte];
-      *next_label++ = all_labels[index];
+      const auto row = static_cast<std::size_t>(rows[i]);
+      scale_pixels(all_pixels.subspan(row * width, width), images.mutable_values<float>().subspan(i * width, width));
+      labels.mutable_values<std::int64_t>()[i] = all_labels[row];
     }
     return {images, labels};
   }
