@@ -32,14 +32,14 @@ const Table& pick(Isa isa, const Table& baseline, const Table& avx2, const Table
 #endif
 
 /// In `tensact::detail`: declares the constant `name` that a per-ISA file defines, and `name_for(isa)` to choose one.
-#define TENSACT_PER_ISA_TABLE(Table, name) \
-  namespace baseline {                     \
-  extern const Table name;                 \
-  }                                        \
-  namespace avx2 {                         \
-  extern const Table name;                 \
-  }                                        \
-  namespace avx512 {                       \
-  extern const Table name;                 \
-  }                                        \
+#define TENSACT_PER_ISA_TABLE(Table, name)                \
+  namespace baseline {                                    \
+  [[gnu::visibility("default")]] extern const Table name; \
+  }                                                       \
+  namespace avx2 {                                        \
+  [[gnu::visibility("default")]] extern const Table name; \
+  }                                                       \
+  namespace avx512 {                                      \
+  [[gnu::visibility("default")]] extern const Table name; \
+  }                                                       \
   inline const Table& name##_for(Isa isa) { return TENSACT_PICK_TABLE(isa, name); }
