@@ -21,7 +21,7 @@ class CoordinatorPort : public Port {
   /// The holders, at these addresses, are reset. Give them the newest good checkpoint or the seed, and answer with
   /// `restored` or `recover`.
   virtual void restore(Generation generation, const std::vector<std::string>& holders) = 0;
-  /// This effect alone may call back, to `request_checkpoint`.
+  /// This effect alone may call back, to `request_checkpoint`, so `save` may come inside it.
   virtual void committed(const StepReport& report) = 0;
   /// Write the snapshot, which a holder may not have pinned yet, and answer with `saved` or `save_failed`. One at a
   /// time, while training goes on.
@@ -41,7 +41,7 @@ class Coordinator {
   Coordinator& operator=(const Coordinator&) = delete;
   ~Coordinator();
 
-  void receive(const std::string& peer, Envelope envelope, Time now);
+  void receive(const std::string& peer, const Envelope& envelope, Time now);
   void link_lost(const std::string& peer, const std::string& reason, Time now);
   /// Every 100 ms or so.
   void tick(Time now);

@@ -39,7 +39,7 @@ class Member {
   /// Joins the chief there, unless the address is the one already known. Worth a call at each tick while not `joined`.
   void chief_is_at(const std::string& address, Time now);
   /// Both ignore any peer but the chief.
-  void receive(const std::string& peer, Envelope envelope, Time now);
+  void receive(const std::string& peer, const Envelope& envelope, Time now);
   void link_lost(const std::string& peer, const std::string& reason, Time now);
   /// Every 100 ms or so.
   void tick(Time now);
@@ -63,7 +63,7 @@ class Member {
   void join();
   void lose_chief(const std::string& reason, Time now);
   void open(Generation generation, const Roster& roster);
-  void obey(Body body, Time now);
+  void obey(const Body& body, Time now);
   void tell(Body body);
   void finish(const Outcome& outcome);
 

@@ -41,6 +41,8 @@ enum class Role : std::uint8_t { worker, ps };
 
 /// Such as "worker:2".
 std::string task_name(Role role, int index);
+/// Such as "1.5 s".
+std::string seconds_text(Duration duration);
 
 /// Pairs of (what, value), such as ("model", its hash), on which all tasks of a job must agree.
 using Identity = std::vector<std::pair<std::string, std::string>>;

@@ -21,8 +21,8 @@ struct Settings {
   Duration join_timeout = std::chrono::seconds(60);
   /// A lease lasts this long or 4 times as long as recent attempts took, whichever is more, and doubles on each retry.
   Duration lease_floor = std::chrono::seconds(10);
-  /// The job fails when one batch has failed this often. A worker is sent away after half as many failures in a row,
-  /// if the job can do without it. Expired leases are not failures.
+  /// The job fails when one batch has failed this often, over about `lease_floor` or more. A worker without shards is
+  /// sent away after half as many failures in a row, if others succeed meanwhile. Expired leases are not failures.
   int max_failures = 8;
   /// The job fails after this many recoveries in a row that led to neither a further step nor a checkpoint.
   int max_recoveries = 10;

@@ -1,0 +1,110 @@
+// The coordinator's state. coordinator.cpp routes its events and keeps its membership; phases.cpp leads a generation
+// from its start to the job's end; status.cpp describes it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "coordinator/protocol/coordinator.hpp"
+#include "coordinator/protocol/directory.hpp"
+#include "coordinator/protocol/sequencer.hpp"
+
+namespace tensact::detail::protocol {
+
+class Coordinator::Impl {
+ public:
+  /// A generation passes through these in order. Its loss leads back to the first.
+  enum class Phase : std::uint8_t {
+    gathering,
+    storing,
+    resetting,
+    restoring,
+    training,
+    draining,
+    saving,
+    concluding,
+    ended,
+  };
+
+  Impl(Settings settings, CoordinatorPort& port, Time now);
+
+  void receive(const std::string& peer, const Envelope& envelope, Time now);
+  void link_lost(const std::string& peer, const std::string& reason, Time now);
+  void tick(Time now);
+
+  void generation_stored(Generation generation);
+  void restored(Generation generation, const Progress& progress, Time now);
+  void saved(SnapshotId snapshot);
+  void save_failed(SnapshotId snapshot, const std::string& text, bool retryable, Time now);
+  void concluded(Generation generation);
+  void recover(Generation generation, const std::string& cause, Time now);
+  void request_checkpoint();
+  void interrupt(Time now);
+  void fail(const std::string& text) { end({Outcome::Kind::failed, text}); }
+
+  Status status() const;
+  Progress progress() const { return sequencer_ ? sequencer_->progress() : Progress{}; }
+
+ private:
+  struct Save {
+    SnapshotId snapshot = 0;
+    std::int64_t step = 0;
+  };
+
+  void join(const std::string& peer, Generation seen, const Join& join, Time now);
+  void make_room(Seat& seat, const TaskInfo& task, Time now);
+  void hear(Seat& seat, const Body& body, Time now);
+  void lose(Seat& seat, const std::string& reason, Time now);
+  void release_worker(Seat& seat, const std::string& news, Time now);
+  void dismiss(const TaskInfo& task, const Outcome& outcome);
+  void send_roster(const Seat& seat);
+  void check_deadlines(Time now);
+
+  bool is_current(Generation generation, Phase phase) const { return generation == generation_ && phase_ == phase; }
+  bool is_open() const { return phase_ >= Phase::resetting && phase_ != Phase::ended; }
+  void open_if_gathered();
+  void await_holders();
+  void holder_answered(const Seat& seat);
+  void review_training(Time now);
+  void drain(Time now);
+  void begin_save();
+  void end_save(SnapshotId snapshot);
+  void go_on_after_save();
+  void wind_up();
+  void give_up_generation(const std::string& cause, Time now);
+  void end(const Outcome& outcome);
+
+  std::string waits_for() const;
+  TaskStatus status_of(const Seat& seat, const std::string& job_waits_for) const;
+
+  Settings settings_;
+  CoordinatorPort& port_;
+  Directory directory_;
+  Phase phase_ = Phase::gathering;
+  Generation generation_;
+  /// The newest that any task has been in, which is later than the stored one only if that was lost.
+  Generation newest_seen_ = 0;
+  bool await_workers_;
+  std::vector<std::string> holders_;
+  /// The holders that owe a `Ready` or a `Flushed`.
+  std::set<int> unanswered_;
+  /// It outlasts its generation, for `progress`, until the next is restored.
+  std::unique_ptr<Sequencer> sequencer_;
+  /// When the last worker went, or else training began.
+  Time workers_changed_{};
+
+  std::optional<Save> save_;
+  SnapshotId next_snapshot_ = 0;
+  bool save_requested_ = false;
+  std::int64_t saved_step_ = 0;
+
+  std::int64_t furthest_step_ = 0;
+  int fruitless_recoveries_ = 0;
+  std::int64_t restarts_ = 0;
+  bool interrupted_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace tensact::detail::protocol

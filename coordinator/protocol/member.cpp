@@ -1,0 +1,148 @@
+#include "coordinator/protocol/member.hpp"
+
+#include <fmt/core.h>
+
+#include <type_traits>
+#include <utility>
+
+namespace tensact::detail::protocol {
+
+Member::Member(Options options, MemberPort& port, WorkerPort* worker, HolderPort* holder, Time now)
+    : options_(std::move(options)), port_(port), alone_since_(now) {
+  const auto tell_coordinator = [this](Body body) { tell(std::move(body)); };
+  if (worker != nullptr) worker_.emplace(*worker, tell_coordinator);
+  if (holder != nullptr) holder_.emplace(*holder, tell_coordinator);
+}
+
+void Member::chief_is_at(const std::string& address, Time now) {
+  if (state_ == State::finished || address.empty() || address == chief_) return;
+  chief_ = address;
+  if (joined()) {
+    lose_chief("a new chief took over", now);
+  } else {
+    join();
+  }
+}
+
+void Member::receive(const std::string& peer, const Envelope& envelope, Time now) {
+  if (state_ == State::finished || peer != chief_) return;
+  if (const auto* exit = std::get_if<Exit>(&envelope.body)) {
+    if (exit->incarnation == options_.self.incarnation) finish(exit->outcome);
+  } else if (const auto* welcome = std::get_if<Welcome>(&envelope.body)) {
+    if (state_ != State::joining || welcome->incarnation != options_.self.incarnation || welcome->serial != serial_) {
+      return;
+    }
+    state_ = State::joined;
+    next_heartbeat_ = now + options_.heartbeat;
+    if (error_) tell(Abort{*error_});
+  } else if (!joined()) {
+    // All that comes before the welcome was meant for a membership that has ended.
+  } else if (std::holds_alternative<Rejoin>(envelope.body)) {
+    lose_chief("it had given this task up", now);
+  } else if (const auto* roster = std::get_if<Roster>(&envelope.body)) {
+    if (envelope.generation > generation_) open(envelope.generation, *roster);
+  } else if (envelope.generation == generation_) {
+    obey(envelope.body, now);
+  }
+}
+
+void Member::link_lost(const std::string& peer, const std::string& reason, Time now) {
+  if (peer != chief_) return;
+  if (joined()) {
+    lose_chief(reason, now);
+  } else if (state_ == State::joining) {
+    state_ = State::alone;  // The next tick tries again: at once would spin on an address that refuses.
+  }
+}
+
+void Member::tick(Time now) {
+  if (state_ == State::finished) return;
+  if (joined()) {
+    if (now < next_heartbeat_) return;
+    next_heartbeat_ = now + options_.heartbeat;
+    tell(Alive{});
+  } else if (now - alone_since_ >= options_.join_timeout) {
+    finish({Outcome::Kind::failed,
+            error_.value_or(fmt::format("{} found no chief{}{} within {}; start it, or raise --join-timeout",
+                                        task_name(options_.self.role, options_.self.index),
+                                        chief_.empty() ? "" : " at ", chief_, seconds_text(options_.join_timeout)))});
+  } else if (state_ == State::alone && !chief_.empty()) {
+    join();
+  }
+}
+
+void Member::was_reset(Generation generation) {
+  if (state_ == State::finished || generation != generation_) return;
+  if (holder_) tell(Ready{});
+  if (worker_) worker_->resume();
+}
+
+void Member::fail(const std::string& text) {
+  if (error_) return;
+  error_ = text;
+  tell(Abort{text});
+}
+
+void Member::stop() {
+  if (state_ == State::finished) return;
+  stopping_ = true;
+  tell(Leave{});
+  if (!holder_ || !joined()) finish({Outcome::Kind::interrupted});
+}
+
+void Member::join() {
+  state_ = State::joining;
+  port_.send(chief_, {generation_, Join{options_.self, options_.identity, ++serial_}});
+}
+
+void Member::lose_chief(const std::string& reason, Time now) {
+  if (stopping_) {
+    finish({Outcome::Kind::interrupted});
+    return;
+  }
+  port_.log(fmt::format("{} lost the chief ({}), and joins again", task_name(options_.self.role, options_.self.index),
+                        reason));
+  alone_since_ = now;
+  if (worker_) worker_->revoke_all();
+  join();
+}
+
+void Member::open(Generation generation, const Roster& roster) {
+  generation_ = generation;
+  if (worker_) worker_->reset();
+  if (holder_) holder_->reset(generation, roster.mode);
+  port_.reset(generation, roster.holders);
+}
+
+void Member::obey(const Body& body, Time now) {
+  const auto handlers = Overloaded{
+      [&](const Lease& lease) {
+        if (worker_) worker_->take(lease);
+      },
+      [&](const Revoke& revoke) {
+        for (const AttemptId attempt : revoke.attempts) {
+          if (worker_) worker_->revoke(attempt);
+          if (holder_) holder_->revoke(attempt);
+        }
+      },
+      [&]<class Other>(const Other& other) {
+        if constexpr (std::is_constructible_v<Holder::Entry, Other>) {
+          if (holder_ && !holder_->append(other)) lose_chief("the commit log has a gap", now);
+        }
+      },
+  };
+  std::visit(handlers, body);
+}
+
+void Member::tell(Body body) {
+  if (joined()) port_.send(chief_, {generation_, std::move(body)});
+}
+
+void Member::finish(const Outcome& outcome) {
+  state_ = State::finished;
+  if (worker_) worker_->reset();
+  if (holder_) holder_->reset(0, Mode::sync);
+  port_.finish(outcome);
+}
+
+}  // namespace tensact::detail::protocol

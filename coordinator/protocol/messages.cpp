@@ -1,0 +1,25 @@
+#include "coordinator/protocol/messages.hpp"
+
+#include <fmt/core.h>
+
+namespace tensact::detail::protocol {
+namespace {
+
+template <class... Kinds>
+bool is_one_of(const Body& body) {
+  return (std::holds_alternative<Kinds>(body) || ...);
+}
+
+}  // namespace
+
+std::string task_name(Role role, int index) { return fmt::format("{}:{}", role == Role::ps ? "ps" : "worker", index); }
+
+std::string seconds_text(Duration duration) {
+  return fmt::format("{:g} s", std::chrono::duration<double>(duration).count());
+}
+
+bool is_for_coordinator(const Body& body) {
+  return is_one_of<Join, Alive, Leave, Abort, Ready, Staged, Failed, Flushed>(body);
+}
+
+}  // namespace tensact::detail::protocol

@@ -1,0 +1,199 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/protocol/coordinator_impl.hpp"
+
+namespace tensact::detail::protocol {
+
+void Coordinator::Impl::open_if_gathered() {
+  if (phase_ != Phase::gathering || directory_.first_awaited(await_workers_) != nullptr) return;
+  const Generation last = std::max(generation_, newest_seen_);
+  if (last >= generation_of(~std::uint64_t{0})) {
+    fail(fmt::format("generation {} is the last that a job can have; start it in a new run directory", last));
+    return;
+  }
+  await_workers_ = false;
+  generation_ = last + 1;
+  phase_ = Phase::storing;
+  port_.store_generation(generation_);
+}
+
+void Coordinator::Impl::generation_stored(Generation generation) {
+  if (!is_current(generation, Phase::storing)) return;
+  phase_ = Phase::resetting;
+  holders_ = directory_.holder_addresses();
+  next_snapshot_ = first_id_of(generation_);
+  await_holders();
+  for (const auto& [key, seat] : directory_.seats()) {
+    if (seat.present()) send_roster(seat);
+  }
+}
+
+void Coordinator::Impl::await_holders() {
+  for (int index = 0; index < holder_count(settings_.replication); ++index) unanswered_.insert(index);
+}
+
+void Coordinator::Impl::holder_answered(const Seat& seat) {
+  if (!seat.holder || unanswered_.erase(seat.task.index) == 0 || !unanswered_.empty()) return;
+  if (phase_ == Phase::resetting) {
+    phase_ = Phase::restoring;
+    port_.restore(generation_, holders_);
+  } else if (!save_) {
+    wind_up();
+  }
+}
+
+void Coordinator::Impl::restored(Generation generation, const Progress& progress, Time now) {
+  if (!is_current(generation, Phase::restoring)) return;
+  if (!Ledger::is_possible(progress)) {
+    fail("the checkpoint's data position is impossible: a count is out of range, or its open batches are out of order");
+    return;
+  }
+  if (sequencer_) port_.log(fmt::format("generation {} goes on from step {}", generation_, progress.step));
+  phase_ = Phase::training;
+  saved_step_ = progress.step;
+  furthest_step_ = std::max(furthest_step_, progress.step);
+  workers_changed_ = now;
+  sequencer_ = std::make_unique<Sequencer>(settings_, port_, generation_, holders_, progress);
+  for (const auto& [key, seat] : directory_.seats()) {
+    if (seat.present() && seat.task.role == Role::worker) sequencer_->add_worker(seat.task.index, seat.task.address);
+  }
+  sequencer_->dispatch(now);
+  review_training(now);
+}
+
+/// Acts on what an event has done to the sequencer.
+void Coordinator::Impl::review_training(Time now) {
+  if (phase_ != Phase::training) return;
+  if (sequencer_->step() > furthest_step_) {
+    furthest_step_ = sequencer_->step();
+    fruitless_recoveries_ = 0;
+  }
+  if (const std::optional<std::string>& error = sequencer_->error()) {
+    fail(*error);
+  } else if (sequencer_->exhausted()) {
+    drain(now);
+  }
+}
+
+void Coordinator::Impl::drain(Time now) {
+  phase_ = Phase::draining;
+  sequencer_->stop(now);
+  await_holders();
+  sequencer_->tell_holders(Flush{sequencer_->version()});
+}
+
+void Coordinator::Impl::request_checkpoint() {
+  if (phase_ != Phase::training || !settings_.checkpoints) return;
+  save_requested_ = save_.has_value();
+  if (!save_ && sequencer_->step() != saved_step_) begin_save();
+}
+
+void Coordinator::Impl::begin_save() {
+  const SnapshotId snapshot = next_snapshot_++;
+  save_ = Save{snapshot, sequencer_->step()};
+  sequencer_->tell_holders(Pin{snapshot, sequencer_->version()});
+  port_.save(snapshot, sequencer_->progress());
+}
+
+void Coordinator::Impl::saved(SnapshotId snapshot) {
+  if (!save_ || save_->snapshot != snapshot) return;
+  saved_step_ = save_->step;
+  fruitless_recoveries_ = 0;
+  end_save(snapshot);
+  go_on_after_save();
+}
+
+void Coordinator::Impl::save_failed(SnapshotId snapshot, const std::string& text, bool retryable, Time now) {
+  if (!save_ || save_->snapshot != snapshot) return;
+  const std::string news = fmt::format("step {} was not saved: {}", save_->step, text);
+  end_save(snapshot);
+  if (phase_ != Phase::saving) {
+    port_.log(news);
+    go_on_after_save();
+  } else if (retryable) {
+    recover(generation_, news, now);
+  } else {
+    fail(news);
+  }
+}
+
+void Coordinator::Impl::end_save(SnapshotId snapshot) {
+  save_.reset();
+  sequencer_->tell_holders(Unpin{snapshot});
+}
+
+void Coordinator::Impl::go_on_after_save() {
+  if (phase_ == Phase::training) {
+    if (save_requested_) request_checkpoint();
+  } else if (unanswered_.empty()) {
+    wind_up();
+  }
+}
+
+/// Takes the next step towards the end, once the holders have applied everything and no save is running.
+void Coordinator::Impl::wind_up() {
+  if (settings_.checkpoints && sequencer_->step() != saved_step_) {
+    phase_ = Phase::saving;
+    begin_save();
+  } else if (interrupted_) {
+    end({Outcome::Kind::interrupted});
+  } else {
+    phase_ = Phase::concluding;
+    port_.conclude(generation_, sequencer_->progress());
+  }
+}
+
+void Coordinator::Impl::concluded(Generation generation) {
+  if (is_current(generation, Phase::concluding)) end({Outcome::Kind::done});
+}
+
+void Coordinator::Impl::recover(Generation generation, const std::string& cause, Time now) {
+  if (generation != generation_ || !is_open()) return;
+  port_.log(cause);
+  give_up_generation(cause, now);
+  open_if_gathered();
+}
+
+void Coordinator::Impl::interrupt(Time now) {
+  interrupted_ = true;
+  if (phase_ == Phase::training) {
+    drain(now);
+  } else if (phase_ != Phase::draining && phase_ != Phase::saving) {
+    end({Outcome::Kind::interrupted});
+  }
+}
+
+void Coordinator::Impl::give_up_generation(const std::string& cause, Time now) {
+  if (phase_ == Phase::gathering || phase_ == Phase::ended) return;
+  if (interrupted_) {
+    end({Outcome::Kind::interrupted});
+  } else if (++fruitless_recoveries_ > settings_.max_recoveries) {
+    fail(fmt::format("{} recoveries in a row did not get the job past step {}; the last time, {}",
+                     settings_.max_recoveries, furthest_step_, cause));
+  } else {
+    if (phase_ == Phase::training) sequencer_->stop(now);
+    phase_ = Phase::gathering;
+    unanswered_.clear();
+    save_.reset();
+    save_requested_ = false;
+    port_.abandon();
+  }
+}
+
+void Coordinator::Impl::end(const Outcome& outcome) {
+  if (phase_ == Phase::ended) return;
+  const bool under_way =
+      phase_ == Phase::restoring || save_ || (phase_ == Phase::concluding && outcome.kind != Outcome::Kind::done);
+  phase_ = Phase::ended;
+  outcome_ = outcome;
+  save_.reset();
+  if (under_way) port_.abandon();
+  for (const auto& [key, seat] : directory_.seats()) {
+    if (seat.present()) dismiss(seat.task, outcome);
+  }
+  port_.finish(outcome);
+}
+
+}  // namespace tensact::detail::protocol

@@ -1,0 +1,56 @@
+#include <fmt/core.h>
+
+#include <array>
+
+#include "coordinator/protocol/coordinator_impl.hpp"
+
+namespace tensact::detail::protocol {
+
+Status Coordinator::Impl::status() const {
+  constexpr std::array names{"gathering", "resetting", "resetting",  "restoring", "training",
+                             "draining",  "saving",    "concluding", "ended"};
+  Status status{.step = sequencer_ ? sequencer_->step() : 0,
+                .generation = generation_,
+                .phase = names.at(static_cast<std::size_t>(phase_)),
+                .waits_for = waits_for(),
+                .restarts = restarts_};
+  for (const auto& [key, seat] : directory_.seats()) status.tasks.push_back(status_of(seat, status.waits_for));
+  return status;
+}
+
+std::string Coordinator::Impl::waits_for() const {
+  if (phase_ == Phase::ended) return "";
+  if (!unanswered_.empty()) {
+    const Role role = settings_.replication.ps > 0 ? Role::ps : Role::worker;
+    return task_name(role, *unanswered_.begin()) +
+           (phase_ == Phase::resetting ? " to reset" : " to apply the last step");
+  }
+  switch (phase_) {
+    case Phase::gathering:
+      return directory_.first_awaited(await_workers_)->name() + " to join";
+    case Phase::storing:
+      return "the generation to be stored";
+    case Phase::restoring:
+      return "the shards to be restored";
+    case Phase::training:
+      return sequencer_->crew().hands().empty() ? "a worker to join" : sequencer_->waits_for();
+    case Phase::concluding:
+      return "the evaluation";
+    default:
+      return "the checkpoint to be written";
+  }
+}
+
+TaskStatus Coordinator::Impl::status_of(const Seat& seat, const std::string& job_waits_for) const {
+  if (seat.state == Seat::State::missing) return {seat.task, "missing"};
+  if (!seat.present()) return {seat.task, seat.state == Seat::State::lost ? "lost" : "left"};
+  if (phase_ == Phase::ended) return {seat.task, "exited"};
+  if (phase_ != Phase::training) return {seat.task, "waiting", job_waits_for};
+  if (seat.task.role == Role::ps) return {seat.task, "serving"};
+  const Crew::Hand& hand = *sequencer_->crew().find(seat.task.index);
+  if (hand.rests_until) return {seat.task, "stalled", "a new lease, after one that failed or expired"};
+  if (hand.leases.empty()) return {seat.task, "waiting", job_waits_for};
+  return {seat.task, "computing", fmt::format("batch {}", hand.leases.front().batch)};
+}
+
+}  // namespace tensact::detail::protocol
