@@ -53,7 +53,7 @@ class Endpoint {
   /// Calls `close`.
   ~Endpoint();
 
-  /// Starts to receive.
+  /// Starts to receive, and to open the links that earlier sends wait for. Call it once.
   void start(Handlers handlers);
   /// Waits briefly for queued messages to reach live peers, which get them before they lose the link. Then no handler
   /// runs any more, sends are dropped, and the socket file is gone.

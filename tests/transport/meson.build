@@ -1,0 +1,7 @@
+test_programs += {
+  'frames': {'sources': files('frame_test.cpp', 'link_test.cpp', 'record_test.cpp')},
+  'endpoint': {
+    'sources': files('endpoint_test.cpp', 'link_loss_test.cpp', 'refusal_test.cpp'),
+    'dependencies': zeromq,
+  },
+}

@@ -1,0 +1,81 @@
+#include "transport/endpoint.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "transport/switchboard.hpp"
+
+namespace tensact::detail {
+namespace {
+
+/// Threads inherit their maker's mask, so those that start in this scope never take a signal meant for the program.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+/// A switchboard and the thread that runs it.
+class Endpoint::Impl : public Switchboard {
+ public:
+  using Switchboard::Switchboard;
+
+  void start(Handlers handlers) {
+    std::call_once(started_, [&] {
+      const BlockedSignals blocked;
+      thread_ = std::thread(&Switchboard::run, this, std::move(handlers));
+      pthread_setname_np(thread_.native_handle(), "tensact-wire");
+    });
+  }
+
+  void close() {
+    std::call_once(closed_, [&] {
+      finish();
+      start({});
+      thread_.join();
+    });
+  }
+
+ private:
+  std::once_flag started_;
+  std::once_flag closed_;
+  std::thread thread_;
+};
+
+Endpoint::Endpoint(const Options& options) {
+  const BlockedSignals blocked;
+  try {
+    impl_ = std::make_unique<Impl>(options);
+  } catch (const zmq::error_t& error) {
+    fail<Unavailable>("can't listen on {}: {}", options.address, error.what());
+  }
+}
+
+Endpoint::~Endpoint() { close(); }
+
+void Endpoint::start(Handlers handlers) { impl_->start(std::move(handlers)); }
+void Endpoint::close() { impl_->close(); }
+const std::string& Endpoint::address() const { return impl_->address(); }
+void Endpoint::disconnect(const std::string& peer) { impl_->disconnect(peer); }
+
+void Endpoint::send(const std::string& peer, Lane lane, Message message) {
+  impl_->send(peer, lane, std::move(message));
+}
+
+}  // namespace tensact::detail

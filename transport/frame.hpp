@@ -1,0 +1,88 @@
+// What travels on a connection: a header, and for one kind of frame a chunk of a tensor behind it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "transport/endpoint.hpp"
+
+namespace tensact::detail {
+
+inline constexpr std::uint32_t protocol_version = 1;
+
+inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
+/// A header holds a message's integers, texts, shapes and small tensors.
+inline constexpr std::size_t max_header_bytes = std::size_t{256} << 20;
+inline constexpr std::size_t max_tensors_per_message = std::size_t{1} << 20;
+inline constexpr std::size_t max_tensor_bytes = std::size_t{1} << 40;
+inline constexpr std::size_t max_note_bytes = 1024;
+
+/// One end of one link.
+struct LinkEnd {
+  /// Random for each endpoint.
+  std::uint64_t incarnation = 0;
+  /// Counts an endpoint's links up from a random start, so no other endpoint uses the same numbers. Never 0.
+  std::uint64_t session = 0;
+
+  friend bool operator==(const LinkEnd&, const LinkEnd&) = default;
+};
+
+struct TensorSpec {
+  DType dtype = float32;
+  Shape shape;
+  /// Has a value if the elements are in the header. Otherwise they follow in chunks.
+  Tensor whole;
+};
+
+struct Frame {
+  enum class Kind : std::uint8_t {
+    /// Offers a link, accepts one, or asks whether it still stands. The note is the sender's address.
+    hello,
+    /// The link is lost, or unknown. The note is the reason.
+    reset,
+    /// Tells how much of the data lane has been consumed.
+    credit,
+    /// These three are numbered, from 0 on each lane.
+    message,
+    chunk,
+    goodbye,
+  };
+
+  Kind kind = Kind::hello;
+  Lane lane = Lane::control;
+  LinkEnd sender;
+  /// 0 only in the hello that offers a link. So no other frame can be mistaken for one of a later link.
+  std::uint64_t receiver_session = 0;
+  std::uint64_t sequence = 0;
+  std::uint64_t consumed_bytes = 0;
+  std::string note;
+
+  std::uint16_t channel = 0;
+  std::uint64_t generation = 0;
+  std::vector<std::int64_t> integers;
+  std::vector<std::string> texts;
+  std::vector<TensorSpec> tensors;
+};
+
+/// A frame that is ready for a socket.
+struct Packet {
+  std::vector<std::uint64_t> header;
+  std::span<const std::byte> chunk;
+  /// Keeps the chunk alive.
+  Tensor owner;
+
+  std::span<const std::byte> header_bytes() const { return std::as_bytes(std::span(header)); }
+};
+
+/// Throws `InvalidArgument` past the limits above. A note is cut to its limit.
+Packet encode(const Frame& frame);
+/// `header` need not be aligned. Throws `DataLoss` unless it is well formed, of this version and within the limits.
+Frame decode(std::span<const std::byte> header);
+
+/// Copies received elements into `tensor`, from `offset` in bytes. Throws `DataLoss` for a bool that is not 0 or 1.
+void fill_tensor(Tensor& tensor, std::size_t offset, std::span<const std::byte> elements);
+
+}  // namespace tensact::detail
