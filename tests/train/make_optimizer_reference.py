@@ -1,5 +1,8 @@
 """Writes optimizer_reference.txt beside this script: each line is a case, and PyTorch's weights after each step."""
 
+# Only the Python that the benchmarks install for PyTorch has these packages.
+# mypy: disable-error-code="import-not-found"
+
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,7 +28,9 @@ CASES: dict[str, Callable[[list[torch.Tensor]], optim.Optimizer]] = {
     "adagrad_options": partial(
         optim.Adagrad, lr=0.1, lr_decay=0.3, initial_accumulator_value=0.5, eps=0.01, weight_decay=0.2
     ),
-    "rmsprop_options": partial(optim.RMSprop, lr=0.1, alpha=0.8, eps=0.01, momentum=0.5, centered=True, weight_decay=0.2),
+    "rmsprop_options": partial(
+        optim.RMSprop, lr=0.1, alpha=0.8, eps=0.01, momentum=0.5, centered=True, weight_decay=0.2
+    ),
     "adam_options": partial(optim.Adam, lr=0.1, betas=(0.7, 0.8), eps=0.01, weight_decay=0.2),
     "adamw_options": partial(optim.AdamW, lr=0.1, betas=(0.7, 0.8), eps=0.01, weight_decay=0.2),
 }
