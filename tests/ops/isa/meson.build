@@ -1,0 +1,1 @@
+test_programs += {'isa': {'sources': files('isa_test.cpp')}}

@@ -1,0 +1,1 @@
+test_programs += {'passes': {'sources': files('passes_test.cpp')}}

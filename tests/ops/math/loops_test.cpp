@@ -1,0 +1,163 @@
+#include <bit>
+
+#include "ops/math/elementwise.hpp"
+#include "tests/ops/math/programs.hpp"
+#include "tests/support/checks.hpp"
+
+namespace tensact::testing {
+namespace {
+
+using detail::Isa;
+using detail::Loop;
+using detail::Strip;
+
+constexpr std::int64_t length = 101;
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+std::vector<Isa> usable_isas() {
+  std::vector isas{Isa::baseline, Isa::avx2, Isa::avx512};
+  std::erase_if(isas, [](Isa isa) { return isa > detail::best_isa(); });
+  return isas;
+}
+
+/// Ordinary and extreme values, in random order.
+Tensor samples(DType dtype, std::mt19937& random) {
+  return detail::dispatch(dtype, [&]<class T> {
+    using Limits = std::numeric_limits<T>;
+    std::vector<T> values{0,
+                          1,
+                          static_cast<T>(-1),
+                          Limits::lowest(),
+                          Limits::max(),
+                          Limits::denorm_min(),
+                          Limits::infinity(),
+                          Limits::quiet_NaN()};
+    while (std::ssize(values) < length) {
+      const auto whole = static_cast<int>(random() % 200) - 100;
+      values.push_back(is_floating(dtype) ? static_cast<T>(whole / 8.0) : static_cast<T>(whole));
+    }
+    std::shuffle(values.begin(), values.end(), random);
+    return Tensor({length}, values);
+  });
+}
+
+/// One formula on one type, with operands for it.
+struct Trial {
+  std::string name;
+  DType dtype;
+  Tensors operands;
+  DType result;
+
+  Tensor run(Isa isa, std::int64_t piece, bool repeat_last = false) const {
+    const Loop loop = detail::find_loop(name, dtype, isa);
+    Tensor out(result, {length});
+    for (std::int64_t first = 0; first < length; first += piece) {
+      std::vector<Strip> strips;
+      for (const Tensor& operand : operands) strips.push_back({operand.rows(first, 1).bytes().data(), 1});
+      if (repeat_last) strips.back() = {operands.back().bytes().data(), 0};
+      loop(out.rows(first, 1).mutable_bytes().data(), strips.data(),
+           static_cast<std::size_t>(std::min(piece, length - first)));
+    }
+    return out;
+  }
+};
+
+/// Tries types and numbers of operands on the op's shape rule, and keeps those that it takes.
+void add_trials(const detail::Op& op, DType dtype, DType target, std::vector<Trial>& trials) {
+  std::mt19937 random(trials.size());
+  detail::Specs specs;
+  Tensors operands;
+  while (specs.size() < 3) {
+    specs.push_back({op.name == "where" && specs.empty() ? boolean : dtype, {length}});
+    operands.push_back(samples(specs.back().dtype, random));
+    try {
+      const DType result = op.shape(specs, {{"dtype", detail::as_attribute(target)}})[0].dtype;
+      trials.push_back({op.name == "cast" ? "to_" + to_string(target) : std::string(op.name), dtype, operands, result});
+    } catch (const InvalidArgument&) {
+      continue;
+    }
+  }
+}
+
+std::vector<Trial> all_trials() {
+  constexpr std::array dtypes{float32, float64, int32, int64, boolean, uint8};
+  std::vector<Trial> trials;
+  for (const detail::Op* op : detail::all_ops()) {
+    if (op->elementwise == nullptr) continue;
+    for (const DType dtype : dtypes) {
+      for (const DType target : std::span(dtypes).first(op->name == "cast" ? dtypes.size() : 1)) {
+        add_trials(*op, dtype, target, trials);
+      }
+    }
+  }
+  return trials;
+}
+
+struct Approximation {
+  std::string name;
+  double (*exact)(double);
+};
+
+/// The float32 formulas that are not exact, and so may differ between instruction sets.
+const std::vector<Approximation> approximations{
+    {"exp", std::exp},
+    {"expm1", std::expm1},
+    {"log", std::log},
+    {"log1p", std::log1p},
+    {"sin", std::sin},
+    {"cos", std::cos},
+    {"tanh", std::tanh},
+    {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
+    {"softplus", [](double x) { return x > 100 ? x : std::log1p(std::exp(x)); }},
+};
+
+/// The error, in units of the spacing of float32 numbers near the exact result.
+double ulps(float actual, double exact) {
+  const auto rounded = static_cast<float>(exact);
+  if (std::isnan(exact) || std::isnan(actual)) return std::isnan(exact) == std::isnan(actual) ? 0 : infinity;
+  if (std::isinf(rounded)) return actual == rounded ? 0 : infinity;
+  return std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(rounded), -126) - 23);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(an_element_does_not_depend_on_its_position) {
+  const std::vector<Trial> trials = all_trials();
+  BOOST_TEST(trials.size() > 200U);
+  for (const Isa isa : usable_isas()) {
+    for (const Trial& trial : trials) {
+      BOOST_TEST(identical(trial.run(isa, length), trial.run(isa, 1)), trial.name << ' ' << to_string(trial.dtype));
+      if (trial.operands.size() == 1) continue;
+      BOOST_TEST(identical(trial.run(isa, length, true), trial.run(isa, 1, true)), trial.name << " with a scalar");
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(instruction_sets_agree_on_exact_formulas) {
+  for (const Trial& trial : all_trials()) {
+    if (trial.dtype == float32 && std::ranges::count(approximations, trial.name, &Approximation::name) > 0) continue;
+    for (const Isa isa : usable_isas()) {
+      BOOST_TEST(identical(trial.run(isa, length), trial.run(Isa::baseline, length)),
+                 trial.name << ' ' << to_string(trial.dtype));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(approximations_are_close_to_libm_over_all_of_float32) {
+  std::vector<float> xs{
+      0, -0.0F, 1, -1, 88.72F, 88.73F, -87.5F, -103, -104, static_cast<float>(infinity), static_cast<float>(-infinity)};
+  for (std::uint64_t bits = 1; bits < (1ULL << 32); bits += 20011)
+    xs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  std::vector<float> ys(xs.size());
+  for (const Isa isa : usable_isas()) {
+    for (const auto& [name, exact] : approximations) {
+      const Strip strip{xs.data(), 1};
+      detail::find_loop(name, float32, isa)(ys.data(), &strip, xs.size());
+      std::pair<double, float> worst;
+      for (std::size_t i = 0; i < xs.size(); ++i) worst = std::max(worst, {ulps(ys[i], exact(xs[i])), xs[i]});
+      BOOST_TEST(worst.first <= 8, name << " is off by " << worst.first << " ulps at " << worst.second);
+    }
+  }
+}
+
+}  // namespace tensact::testing

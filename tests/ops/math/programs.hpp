@@ -1,0 +1,63 @@
+// Running graphs without actors, for the tests of elementwise ops and of passes.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <tensact/ops/math.hpp>
+
+#include "ops/dispatch.hpp"
+#include "ops/graph_store.hpp"
+#include "ops/passes/passes.hpp"
+#include "ops/routine.hpp"
+
+namespace tensact::testing {
+
+using Tensors = std::vector<Tensor>;
+
+inline detail::Program program_of(const Values& arguments, const Values& results) {
+  const auto ports = [](const Values& values) {
+    std::vector<detail::Port> list(values.size());
+    std::ranges::transform(values, list.begin(), detail::GraphStore::port_of);
+    return list;
+  };
+  return extract_program(detail::GraphStore::of(results[0]), ports(arguments), ports(results));
+}
+
+/// Runs the pieces of a kernel last to first, which shows if one relies on another.
+class Backwards : public detail::Parallel {
+ protected:
+  void run(std::int64_t count, Piece piece, const void* context) const override {
+    while (count-- > 0) piece(context, count);
+  }
+};
+
+class Runner {
+ public:
+  explicit Runner(detail::Program program) : routine_(std::make_shared<detail::Program>(std::move(program))) {}
+
+  Tensors operator()(Tensors arguments) { return routine_(std::move(arguments), {parallel_}); }
+
+ private:
+  Backwards parallel_;
+  detail::Routine routine_;
+};
+
+inline Tensor random_floats(const Shape& shape, std::mt19937& random) {
+  Tensor tensor(float32, shape);
+  std::uniform_real_distribution<float> draw(-2, 2);
+  for (float& value : tensor.mutable_values<float>()) value = draw(random);
+  return tensor;
+}
+
+/// Whether both have the same bits, but for which NaN they hold.
+inline bool identical(const Tensor& a, const Tensor& b) {
+  if (detail::spec_of(a) != detail::spec_of(b)) return false;
+  return detail::dispatch(a.dtype(), [&]<class T> {
+    return std::ranges::equal(a.values<T>(), b.values<T>(), [](T x, T y) {
+      return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+    });
+  });
+}
+
+}  // namespace tensact::testing
