@@ -101,11 +101,11 @@ BOOST_AUTO_TEST_CASE(a_shape_error_in_a_group_names_the_op_and_the_next_run_work
   Graph graph;
   const Values x = placeholders(graph, 2, {unknown});
   const Value y = relu(subtract(x[0], x[1], {"model.cpp", 7}));
-  Runner run(optimize(program_of(x, {y})));
-  check_error([&] { run({Tensor::full(float32, {2}, 3), Tensor::full(float32, {3}, 1)}); },
+  Runner runner(optimize(program_of(x, {y})));
+  check_error([&] { runner({Tensor::full(float32, {2}, 3), Tensor::full(float32, {3}, 1)}); },
               {"model.cpp:7: subtract: can't broadcast shapes [2] and [3]"});
-  BOOST_TEST(
-      identical(run({Tensor::full(float32, {2}, 3), Tensor::full(float32, {1}, 1)})[0], Tensor::full(float32, {2}, 2)));
+  BOOST_TEST(identical(runner({Tensor::full(float32, {2}, 3), Tensor::full(float32, {1}, 1)})[0],
+                       Tensor::full(float32, {2}, 2)));
 }
 
 BOOST_AUTO_TEST_CASE(a_malformed_group_is_refused) {

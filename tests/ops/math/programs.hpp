@@ -1,4 +1,4 @@
-// Running graphs without actors, for the tests of elementwise ops and of passes.
+// What the tests of elementwise ops and of passes share.
 #pragma once
 
 #include <algorithm>
@@ -7,31 +7,14 @@
 #include <tensact/ops/math.hpp>
 
 #include "ops/dispatch.hpp"
-#include "ops/graph_store.hpp"
 #include "ops/passes/passes.hpp"
-#include "ops/routine.hpp"
+#include "tests/ops/run.hpp"
 
 namespace tensact::testing {
 
 using Tensors = std::vector<Tensor>;
 
-inline detail::Program program_of(const Values& arguments, const Values& results) {
-  const auto ports = [](const Values& values) {
-    std::vector<detail::Port> list(values.size());
-    std::ranges::transform(values, list.begin(), detail::GraphStore::port_of);
-    return list;
-  };
-  return extract_program(detail::GraphStore::of(results[0]), ports(arguments), ports(results));
-}
-
-/// Runs the pieces of a kernel last to first, which shows if one relies on another.
-class Backwards : public detail::Parallel {
- protected:
-  void run(std::int64_t count, Piece piece, const void* context) const override {
-    while (count-- > 0) piece(context, count);
-  }
-};
-
+/// Runs one program again and again, with the same kernels.
 class Runner {
  public:
   explicit Runner(detail::Program program) : routine_(std::make_shared<detail::Program>(std::move(program))) {}
