@@ -1,0 +1,162 @@
+#include "ops/linalg/gemm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <random>
+#include <tuple>
+#include <vector>
+
+#include "tests/ops/linalg/machines.hpp"
+#include "tests/support/checks.hpp"
+
+namespace tensact::testing {
+namespace {
+
+using detail::Isa;
+using Sizes = std::array<std::int64_t, 3>;
+using Reals = std::tuple<float, double>;
+
+/// Random numbers, with NaN in the gaps between rows: it spreads if a gap is read, and is lost if one is written.
+template <class T>
+struct Matrix {
+  Matrix(std::int64_t rows, std::int64_t columns, bool transposed, std::mt19937& random)
+      : stride((transposed ? rows : columns) + static_cast<std::int64_t>(random() % 3)), transposed(transposed) {
+    // It ends at its last element, so that a sanitizer sees any access past that.
+    if (rows * columns > 0) values.assign(index(rows - 1, columns - 1) + 1, std::numeric_limits<T>::quiet_NaN());
+    for (std::int64_t i = 0; i < rows; ++i) {
+      for (std::int64_t j = 0; j < columns; ++j) values[index(i, j)] = static_cast<T>(random()) / T{1U << 31U} - 1;
+    }
+  }
+
+  std::size_t index(std::int64_t i, std::int64_t j) const {
+    return static_cast<std::size_t>(transposed ? j * stride + i : i * stride + j);
+  }
+  double at(std::int64_t i, std::int64_t j) const { return values[index(i, j)]; }
+  detail::Factor<T> factor() const { return {values.data(), stride, transposed}; }
+
+  std::int64_t stride;
+  bool transposed;
+  std::vector<T> values;
+};
+
+template <class T>
+struct Problem {
+  /// The bits of `variant` transpose `a`, transpose `b`, and accumulate.
+  Problem(Sizes sizes, unsigned variant, std::mt19937& random)
+      : m(sizes[0]),
+        n(sizes[1]),
+        k(sizes[2]),
+        accumulate((variant & 4U) != 0),
+        a(m, k, (variant & 1U) != 0, random),
+        b(k, n, (variant & 2U) != 0, random),
+        c(m, n, false, random) {}
+
+  Matrix<T> solve(const detail::Parallel& parallel, Isa isa) const {
+    Matrix<T> result = c;
+    detail::gemm<T>({m, n, k, a.factor(), b.factor(), result.values.data(), c.stride, accumulate}, parallel, isa);
+    return result;
+  }
+
+  Matrix<T> solve_naively() const {
+    Matrix<T> result = c;
+    for (std::int64_t i = 0; i < m; ++i) {
+      for (std::int64_t j = 0; j < n; ++j) {
+        long double sum = accumulate ? c.at(i, j) : 0;
+        for (std::int64_t p = 0; p < k; ++p) sum += static_cast<long double>(a.at(i, p)) * b.at(p, j);
+        result.values[c.index(i, j)] = static_cast<T>(sum);
+      }
+    }
+    return result;
+  }
+
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  bool accumulate;
+  Matrix<T> a;
+  Matrix<T> b;
+  Matrix<T> c;
+};
+
+template <class T>
+bool agree(const Matrix<T>& x, const Matrix<T>& y, double tolerance) {
+  return std::ranges::equal(x.values, y.values,
+                            [&](T p, T q) { return std::isnan(p) ? std::isnan(q) : std::abs(p - q) <= tolerance; });
+}
+
+template <class T>
+void check_against_naive_sums(Sizes sizes, unsigned variant, std::mt19937& random) {
+  const Problem<T> problem(sizes, variant, random);
+  const Matrix<T> expected = problem.solve_naively();
+  const double tolerance = 2 * std::numeric_limits<T>::epsilon() * static_cast<double>(problem.k + 1);
+  for (const Isa isa : usable_isas()) {
+    BOOST_CHECK_MESSAGE(agree(problem.solve({}, isa), expected, tolerance),
+                        "m " << problem.m << ", n " << problem.n << ", k " << problem.k << ", variant " << variant
+                             << ", isa " << static_cast<int>(isa));
+  }
+}
+
+BOOST_AUTO_TEST_SUITE(gemm)
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(every_edge_of_a_tile_matches_naive_sums, T, Reals) {
+  std::mt19937 random(1);
+  for (std::int64_t m = 0; m <= 17; ++m) {
+    for (std::int64_t n = 0; n <= 50; ++n) {
+      check_against_naive_sums<T>({m, n, static_cast<std::int64_t>(random() % 36)}, random() % 8, random);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(products_of_several_blocks_match_naive_sums, T, Reals) {
+  std::mt19937 random(2);
+  for (const Sizes sizes : {Sizes{101, 19, 259}, {9, 307, 511}, {2, 1100, 257}, {1, 1, 5000}, {53, 70, 3}, {4, 4, 0}}) {
+    for (unsigned variant = 0; variant < 8; ++variant) check_against_naive_sums<T>(sizes, variant, random);
+  }
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(threads_do_not_change_a_bit, T, Reals) {
+  std::mt19937 random(3);
+  for (const Sizes sizes : {Sizes{131, 203, 529}, {1301, 10, 300}, {7, 1501, 401}}) {
+    for (const unsigned variant : {0U, 1U, 6U, 7U}) {
+      const Problem<T> problem(sizes, variant, random);
+      for (const Isa isa : usable_isas()) {
+        const Matrix<T> alone = problem.solve({}, isa);
+        for (const int threads : {2, 3, 64}) {
+          const ClaimedThreads parallel(threads);
+          BOOST_CHECK(agree(problem.solve(parallel, isa), alone, 0));
+          BOOST_CHECK_GT(parallel.pieces(), 1);
+        }
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_element_is_the_same_in_any_tile) {
+  std::mt19937 random(4);
+  const Problem<float> whole({21, 53, 700}, 0, random);
+  for (const Isa isa : usable_isas()) {
+    const Matrix<float> expected = whole.solve({}, isa);
+    for (std::int64_t j = 0; j < whole.n; ++j) {
+      const std::int64_t i = j % whole.m;
+      const detail::Factor<float> row{&whole.a.values[whole.a.index(i, 0)], whole.a.stride};
+      const detail::Factor<float> column{&whole.b.values[whole.b.index(0, j)], whole.b.stride};
+      float element = 0;
+      detail::gemm<float>({1, 1, whole.k, row, column, &element, 1}, {}, isa);
+      BOOST_CHECK_EQUAL(element, expected.at(i, j));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_large_product_has_work_for_64_threads) {
+  std::mt19937 random(5);
+  const ClaimedThreads parallel(64);
+  Problem<float>({512, 512, 512}, 0, random).solve(parallel, detail::best_isa());
+  BOOST_CHECK_GE(parallel.pieces(), 128);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace tensact::testing

@@ -1,0 +1,108 @@
+#include <cmath>
+#include <numbers>
+#include <tensact/ops/softmax.hpp>
+
+#include "tests/ops/op_table.hpp"
+
+namespace tensact::testing {
+namespace {
+
+using std::numbers::ln2;
+
+/// The definition of softmax along an axis, or of its logarithm.
+Tensor by_definition(const Tensor& x, int axis, bool logarithm) {
+  const auto size = static_cast<std::size_t>(x.shape()[axis]);
+  std::size_t stride = 1;
+  for (int later = -1; later > (axis < 0 ? axis : axis - x.shape().rank()); --later) {
+    stride *= static_cast<std::size_t>(x.shape()[later]);
+  }
+  const std::vector<double> logits = numbers_of(x);
+  std::vector<double> results;
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    const std::size_t first = i - i / stride % size * stride;
+    double total = 0;
+    for (std::size_t j = 0; j < size; ++j) total += std::exp(logits[first + j * stride]);
+    results.push_back(logarithm ? logits[i] - std::log(total) : std::exp(logits[i]) / total);
+  }
+  return reals(x.shape(), results);
+}
+
+/// The rows that softmax and its logarithm share.
+OpCases rows_for(bool logarithm) {
+  const auto along = [=](int axis) {
+    return [=](In x) { return logarithm ? log_softmax(x[0], axis) : softmax(x[0], axis); };
+  };
+  const auto defined = [&](const std::string& name, const Shape& shape, int axis) {
+    const Tensor x = noise(shape, 1, -3, 3);
+    return OpCase{name, along(axis), {x}, {by_definition(x, axis, logarithm)}, {.differences = Differences::second}};
+  };
+  const double half = logarithm ? -ln2 : 0.5;
+  const double none = logarithm ? -inf : 0;
+  return {
+      defined("vector", {19}, 0),
+      defined("last_axis", {3, 10}, -1),
+      defined("first_axis", {2, 3, 4}, 0),
+      defined("middle_axis", {2, 3, 4}, -2),
+      defined("one_class", {3, 1}, 1),
+      defined("no_rows", {0, 4}, -1),
+      defined("no_classes", {4, 0}, -1),
+      {"huge_and_ruled_out",
+       along(-1),
+       {reals({2, 3}, {1e30, -inf, 1e30, -1e30, -1e30, -inf})},
+       {reals({2, 3}, {half, none, half, half, half, none})},
+       {.differences = Differences::none}},
+      {"undefined_rows",
+       along(-1),
+       {reals({4, 2}, {-inf, -inf, inf, 0, 1, not_a_number, 7, 7})},
+       {reals({4, 2},
+              {not_a_number, not_a_number, not_a_number, not_a_number, not_a_number, not_a_number, half, half})},
+       {.differences = Differences::none}},
+      {"no_such_axis", along(2), {noise({2, 2})}, {}, {.error = "no axis 2"}},
+      {"scalar", along(-1), {noise({})}, {}, {.error = "no axis -1"}},
+      {"integers", along(-1), {integers({2}, {1, 2})}, {}, {.error = "float32 or float64"}},
+  };
+}
+
+const OpTable softmaxes("softmax", [] { return rows_for(false); });
+const OpTable log_softmaxes("log_softmax", [] { return rows_for(true); });
+
+Value losses(In x) { return softmax_cross_entropy(x[0], x[1]); }
+
+OpCase losses_by_definition(const std::string& name, const Shape& shape, const Tensor& labels) {
+  const Tensor logits = noise(shape, 2, -3, 3);
+  const std::vector<double> logarithms = numbers_of(by_definition(logits, -1, true));
+  std::vector<double> expected;
+  for (const double label : numbers_of(labels)) {
+    expected.push_back(
+        -logarithms[expected.size() * static_cast<std::size_t>(shape[-1]) + static_cast<std::size_t>(label)]);
+  }
+  return {name, losses, {logits, labels}, {reals(labels.shape(), expected)}, {.differences = Differences::second}};
+}
+
+OpCase refused(const std::string& name, const Shape& shape, const Tensor& labels, const std::string& error) {
+  return {name, losses, {noise(shape), labels}, {}, {.error = error}};
+}
+
+const OpTable cross_entropies("softmax_cross_entropy", [] {
+  return OpCases{
+      losses_by_definition("int64_labels", {3, 10}, integers({3}, {9, 0, 4})),
+      losses_by_definition("int32_labels", {2, 2, 3}, typed(int32, {2, 2}, {2, 0, 1, 1})),
+      losses_by_definition("uint8_label", {17}, typed(uint8, {}, {16})),
+      losses_by_definition("no_rows", {0, 3}, integers({0}, {})),
+      {"huge_and_ruled_out",
+       losses,
+       {reals({3, 3}, {1e30, -inf, 1e30, 1000, 0, -1000, -inf, 0, 0}), integers({3}, {0, 2, 0})},
+       {reals({3}, {ln2, 2000, inf})},
+       {.gradients = {reals({3, 3}, {-0.5, 0, 0.5, 1, 0, -1, -1, 0.5, 0.5}), Tensor{}}}},
+      refused("label_too_large", {2, 3}, integers({2}, {0, 3}), "label 3 in row 1"),
+      refused("negative_label", {2, 3}, integers({2}, {-1, 0}), "label -1 in row 0"),
+      refused("no_classes", {1, 0}, integers({1}, {0}), "0 classes"),
+      refused("too_few_labels", {3, 2}, integers({2}, {0, 0}), "need labels of shape [3]"),
+      refused("one_hot_labels", {1, 2}, integers({1, 2}, {0, 1}), "one class id a row"),
+      refused("real_labels", {1, 2}, reals({1}, {0}), "class ids"),
+      refused("scalar_logits", {}, integers({}, {0}), "axis of classes"),
+  };
+});
+
+}  // namespace
+}  // namespace tensact::testing
