@@ -69,16 +69,14 @@ struct Cut {
 /// only long products get many.
 std::int64_t wanted_pieces(double multiplies, int threads) {
   if (threads == 1) return 1;
-  constexpr double long_piece_multiplies = 1 << 28;
-  const double balanced = std::clamp(multiplies / long_piece_multiplies, 4.0 * threads, 16.0 * threads);
+  constexpr double long_piece_multiplies = 1 << 27;
+  const double balanced = std::clamp(multiplies / long_piece_multiplies, 2.0 * threads, 16.0 * threads);
   return static_cast<std::int64_t>(std::min(balanced, multiplies / least_piece_multiplies));
 }
 
-/// Cuts until there are about that many pieces, which it keeps tall: each packs its own columns of `b`, which costs
-/// several times more than reading its rows of `a`.
-void cut_into(std::int64_t pieces, Cut& rows, Cut& columns) {
-  constexpr std::int64_t tallness = 4;
-  while (2 * rows.parts * columns.parts <= pieces && (rows.can_halve() || columns.can_halve())) {
+/// Cuts until there are that many pieces, if it can, of about `tallness` rows for each column.
+void cut_into(std::int64_t pieces, std::int64_t tallness, Cut& rows, Cut& columns) {
+  while (rows.parts * columns.parts < pieces && (rows.can_halve() || columns.can_halve())) {
     const bool tall = rows.length(0) >= tallness * columns.length(0);
     Cut& cut = rows.can_halve() && (tall || !columns.can_halve()) ? rows : columns;
     cut.parts *= 2;
@@ -97,8 +95,9 @@ void gemm(const Product<T>& product, const Parallel& parallel, Isa isa) {
   Cut columns{product.n, loop.tile_columns};
   // An edge costs as much as a whole tile.
   const std::int64_t covered = rows.tiles() * rows.tile * columns.tiles() * columns.tile;
-  cut_into(wanted_pieces(static_cast<double>(covered) * static_cast<double>(product.k), parallel.threads()), rows,
-           columns);
+  const double multiplies = static_cast<double>(covered) * static_cast<double>(product.k);
+  // Each piece packs its own columns of `b`. Its rows of `a` cost far less, unless they need packing too.
+  cut_into(wanted_pieces(multiplies, parallel.threads()), product.a.transposed ? 1 : 4, rows, columns);
 
   parallel.parallel_for(rows.parts * columns.parts, [&](std::int64_t index) {
     const std::int64_t row = index % rows.parts;

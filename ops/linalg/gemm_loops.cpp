@@ -18,7 +18,7 @@ template <class T>
 constexpr Index tile_columns = tile_vectors * lanes<T>;
 
 /// How many terms of a sum are added up in registers, at most, before they join `c`.
-constexpr Index max_depth = 256;
+constexpr Index max_depth = 400;
 constexpr Index cache_line_bytes = 64;
 
 constexpr Index lesser(Index x, Index y) { return x < y ? x : y; }
@@ -30,43 +30,22 @@ constexpr Index part_size(Index total, Index limit, Index unit) {
   return divide_up(units, divide_up(units, limit / unit)) * unit;
 }
 
-/// Fetches part of a factor into the L2 cache, a few lines at a time, while other work hides the wait.
-class Lookahead {
- public:
-  Lookahead() = default;
-  template <class T>
-  Lookahead(const Factor<T>& factor, Index rows, Index columns, Index steps)
-      : run_(reinterpret_cast<const char*>(factor.data)),
-        stride_bytes_(factor.stride * Index{sizeof(T)}),
-        run_bytes_((factor.transposed ? rows : columns) * Index{sizeof(T)}),
-        runs_(factor.transposed ? columns : rows),
-        lines_per_step_(lesser(divide_up(runs_ * divide_up(run_bytes_, cache_line_bytes), steps), max_lines_per_step)) {
-  }
-
-  void step() {
-    for (Index line = 0; line < lines_per_step_ && runs_ > 0; ++line) {
-      __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += cache_line_bytes;
-      if (offset_ < run_bytes_) continue;
-      offset_ = 0;
-      if (--runs_ > 0) run_ += stride_bytes_;
-    }
-  }
-
- private:
-  /// More would wait for each other.
-  static constexpr Index max_lines_per_step = 24;
-
-  const char* run_ = nullptr;
-  Index stride_bytes_ = 0;
-  Index run_bytes_ = 0;
-  Index runs_ = 0;
-  Index lines_per_step_ = 0;
-  Index offset_ = 0;
-};
+template <Index Count, class T>
+[[gnu::always_inline]] inline void prefetch(const T* run) {
+#pragma GCC unroll 4
+  for (Index i = 0; i < Count; i += cache_line_bytes / sizeof(T)) __builtin_prefetch(run + i);
+}
 
 // Packing. A panel of `b` is [depth, tile_columns], with zeros past the last column. A strip of `a` is
 // [depth, tile_rows].
+
+/// Rows are too far apart for the hardware to see the next one coming.
+constexpr Index rows_ahead = 8;
+
+/// Whole strips and whole cache lines of a transposed `a`.
+template <class T>
+constexpr Index rows_per_packing = 3 * cache_line_bytes / sizeof(T);
+static_assert(rows_per_packing<double> % tile_rows == 0 && 3 * cache_line_bytes * max_depth <= packed_a_bytes);
 
 /// Packs what the vector loops leave: the rows from `first_row` on, of one panel.
 template <class T>
@@ -82,12 +61,15 @@ template <class T>
 void pack_panels(Factor<T> b, Index depth, Index columns, T* panels) {
   const Index whole = columns - columns % tile_columns<T>;
   // A few rows at a time, so that both the reads and the writes are runs.
-  constexpr Index rows_at_once = 8;
+  constexpr Index rows_at_once = 4;
   for (Index first = 0; first < depth; first += rows_at_once) {
     for (Index j = 0; j < whole; j += tile_columns<T>) {
       for (Index p = first; p < lesser(first + rows_at_once, depth); ++p) {
-        __builtin_memcpy(panels + j * depth + p * tile_columns<T>, b.data + p * b.stride + j,
-                         sizeof(T[tile_columns<T>]));
+        const T* run = b.data + p * b.stride + j;
+        T* row = panels + j * depth + p * tile_columns<T>;
+        prefetch<tile_columns<T>>(run + rows_ahead * b.stride);
+#pragma GCC unroll 4
+        for (int v = 0; v < tile_vectors; ++v) store(row + v * lanes<T>, load(run + v * lanes<T>));
       }
     }
   }
@@ -126,26 +108,37 @@ void pack_transposed_strips(Factor<T> a, Index rows, Index depth, T* strips) {
   for (Index p = 0; p < depth; ++p) {
     const T* run = a.data + p * a.stride;
     T* to = strips + p * tile_rows;
+    prefetch<rows_per_packing<T>>(run + rows_ahead * a.stride);
 #pragma GCC unroll 4
     for (Index i = 0; i < whole; i += tile_rows) __builtin_memcpy(to + i * depth, run + i, sizeof(T[tile_rows]));
     for (Index i = whole; i < rows; ++i) to[whole * depth + i - whole] = run[i];
   }
 }
 
-/// One strip times one panel. Either may be packed or in place.
+/// In elements: from row to row of `a`, and from term to term in `a` and in `b`.
+struct Strides {
+  Index a_row;
+  Index a_term;
+  Index b_term;
+};
+
+/// One strip times some panels. Either may be packed or in place.
 template <class T>
-struct Tile {
+struct Strip {
   Index rows;
   Index columns;
   Index depth;
   const T* a;
-  Index a_row_stride;
-  Index a_depth_stride;
   const T* b;
-  Index b_stride;
+  Strides strides;
+  Index panel_stride;
   T* c;
   Index c_stride;
   bool accumulate;
+  /// The rows of the next strip, or memory that is cached anyway. Each tile fetches one of them into the cache, a
+  /// little at a time.
+  const T* next_a;
+  Index next_a_stride;
 };
 
 /// Stores a vector that reaches past the last column.
@@ -154,54 +147,81 @@ template <class T>
   for (Index j = 0; j < count; ++j) c[j] = accumulate ? c[j] + sums[j] : sums[j];
 }
 
+/// The sums of one tile, which are registers once all this is inlined.
 template <class T, int Rows, int Vectors>
-[[gnu::always_inline]] inline void finish_tile(const Tile<T> tile, const Vector<T> (&sums)[Rows][Vectors]) {
-#pragma GCC unroll 8
-  for (int i = 0; i < Rows; ++i) {
+class Tile {
+ public:
+  [[gnu::always_inline]] void add_terms(const T* a, const T* b, Index depth, Strides strides, const T* ahead) {
+    for (; depth >= 4; depth -= 4, ahead += 4) {
+      __builtin_prefetch(ahead);
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      T* c = tile.c + i * tile.c_stride + v * lanes<T>;
-      if (v == Vectors - 1 && tile.columns < Vectors * lanes<T>) [[unlikely]] {
-        finish_lanes(sums[i][v], tile.columns - v * lanes<T>, tile.accumulate, c);
-      } else {
-        store(c, tile.accumulate ? load(c) + sums[i][v] : sums[i][v]);
+      for (int p = 0; p < 4; ++p, a += strides.a_term, b += strides.b_term) add_term(a, strides.a_row, b);
+    }
+    for (; depth > 0; --depth, a += strides.a_term, b += strides.b_term) add_term(a, strides.a_row, b);
+  }
+
+  [[gnu::always_inline]] void finish(T* c, Index c_stride, Index columns, bool accumulate) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i, c += c_stride) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        T* to = c + v * lanes<T>;
+        if (v == Vectors - 1 && columns < Vectors * lanes<T>) {
+          finish_lanes(sums_[i][v], columns - v * lanes<T>, accumulate, to);
+        } else {
+          store(to, accumulate ? load(to) + sums_[i][v] : sums_[i][v]);
+        }
       }
     }
   }
-}
 
-template <class T, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_in_registers(const Tile<T>& tile) {
-#pragma GCC unroll 8
-  for (int i = 0; i < Rows; ++i) {
-    const T* c = tile.c + i * tile.c_stride;
-    for (Index j = 0; j < Vectors * lanes<T>; j += cache_line_bytes / sizeof(T)) __builtin_prefetch(c + j, 1);
-  }
-  Vector<T> sums[Rows][Vectors] = {};
-  const T* a = tile.a;
-  const T* b = tile.b;
-#pragma GCC unroll 4
-  for (Index p = tile.depth; p > 0; --p, a += tile.a_depth_stride, b += tile.b_stride) {
+ private:
+  [[gnu::always_inline]] void add_term(const T* a, Index a_stride, const T* b) {
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
-      const Vector<T> x = splat(a[i * tile.a_row_stride]);
+      const Vector<T> x = splat(a[i * a_stride]);
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add(x, load(b + v * lanes<T>), sums[i][v]);
+      for (int v = 0; v < Vectors; ++v) sums_[i][v] = multiply_add(x, load(b + v * lanes<T>), sums_[i][v]);
     }
   }
-  finish_tile<T, Rows, Vectors>(tile, sums);
+
+  Vector<T> sums_[Rows][Vectors] = {};
+};
+
+/// Each tile is `width` columns wide. Its part of `c` is fetched while its sums are computed.
+template <class T, int Rows, int Vectors>
+[[gnu::always_inline]] inline void multiply_tiles(const Strip<T>& strip, Index width, Strides strides) {
+  const T* b = strip.b;
+  for (Index j = 0, tile = 0; j < strip.columns; j += width, ++tile, b += strip.panel_stride) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) prefetch<Vectors * lanes<T>>(strip.c + i * strip.c_stride + j);
+    Tile<T, Rows, Vectors> sums;
+    sums.add_terms(strip.a, b, strip.depth, strides, strip.next_a + lesser(tile, Rows - 1) * strip.next_a_stride);
+    sums.finish(strip.c + j, strip.c_stride, width, strip.accumulate);
+  }
 }
 
-/// Picks the smallest register tile that covers `tile`.
+/// Picks the smallest tile that covers a strip which is whole panels, or else part of one.
 template <class T, int Rows = tile_rows, int Vectors = tile_vectors>
-void multiply_tile(const Tile<T>& tile) {
+[[gnu::noinline]] void multiply_strip(const Strip<T>& strip) {
   if constexpr (Rows > 1) {
-    if (tile.rows < Rows) return multiply_tile<T, Rows - 1, Vectors>(tile);
+    if (strip.rows < Rows) return multiply_strip<T, Rows - 1, Vectors>(strip);
   }
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * lanes<T>) return multiply_tile<T, Rows, Vectors - 1>(tile);
+    if (strip.columns <= (Vectors - 1) * lanes<T>) return multiply_strip<T, Rows, Vectors - 1>(strip);
   }
-  multiply_in_registers<T, Rows, Vectors>(tile);
+  constexpr Index width = tile_columns<T>;
+  const Strides strides = strip.strides;
+  if constexpr (Rows == tile_rows && Vectors == tile_vectors) {
+    // Nearly all the work has one of two layouts, and constant strides save instructions there.
+    if (strip.columns >= width && strides.b_term == width) {
+      if (strides.a_term == 1) return multiply_tiles<T, Rows, Vectors>(strip, width, {strides.a_row, 1, width});
+      if (strides.a_term == Rows && strides.a_row == 1) {
+        return multiply_tiles<T, Rows, Vectors>(strip, width, {1, Rows, width});
+      }
+    }
+  }
+  multiply_tiles<T, Rows, Vectors>(strip, lesser(strip.columns, width), strides);
 }
 
 /// A product whose `b` fits in the scratch memory, and whose sums are done in registers.
@@ -212,93 +232,87 @@ class Block {
       : product_(product),
         strips_(static_cast<T*>(scratch)),
         panels_(strips_ + packed_a_bytes / sizeof(T)),
-        // A panel that is used once is not worth a copy, unless vectors can't be loaded from it.
-        columns_in_place_(product.m <= tile_rows && !product.b.transposed ? product.n - product.n % tile_columns<T>
-                                                                          : 0) {}
+        whole_columns_(product.n - product.n % tile_columns<T>),
+        // What is used only once or twice is not worth a copy.
+        b_in_place_(!product.b.transposed && product.m <= tile_rows),
+        packs_a_(product.a.transposed && product.n > 2 * tile_columns<T>) {}
 
-  /// Meanwhile it fetches `next_b`.
-  void multiply(Lookahead next_b) {
+  void multiply() const {
+    const Index first = b_in_place_ ? whole_columns_ : 0;
     const auto pack = product_.b.transposed ? pack_transposed_panels<T> : pack_panels<T>;
-    pack(product_.b.from(0, columns_in_place_), product_.k, product_.n - columns_in_place_, panels_);
-    next_b_ = next_b;
-    const Index group = product_.a.transposed ? rows_per_packing : tile_rows;
-    for (Index row = 0; row < product_.m; row += group) {
-      const Index rows = lesser(group, product_.m - row);
-      const Index next_rows = lesser(group, product_.m - row - rows);
-      const Index tiles = group / tile_rows * divide_up(product_.n, tile_columns<T>);
-      next_a_ = next_rows > 0 ? Lookahead(product_.a.from(row + rows, 0), next_rows, product_.k, tiles) : Lookahead();
-      multiply_rows(row, rows);
-    }
+    if (first < product_.n)
+      pack(product_.b.from(0, first), product_.k, product_.n - first, panels_ + first * product_.k);
+    for (Index row = 0; row < product_.m; row += tile_rows) multiply_panels(prepare_strip(row));
   }
 
  private:
-  /// Whole strips and whole cache lines of a transposed `a`.
-  static constexpr Index rows_per_packing = 3 * cache_line_bytes / sizeof(T);
-  static_assert(rows_per_packing % tile_rows == 0 && rows_per_packing * max_depth * sizeof(T) <= packed_a_bytes);
-
-  void multiply_rows(Index first, Index rows) {
-    const Factor<T> a = product_.a.from(first, 0);
-    if (a.transposed) pack_transposed_strips(a, rows, product_.k, strips_);
-    for (Index i = 0; i < rows; i += tile_rows) {
-      multiply_strip({
-          .rows = lesser(tile_rows, rows - i),
-          .depth = product_.k,
-          .a = a.transposed ? strips_ + i * product_.k : a.from(i, 0).data,
-          .a_row_stride = a.transposed ? 1 : a.stride,
-          .a_depth_stride = a.transposed ? tile_rows : 1,
-          .c = product_.c + (first + i) * product_.c_stride,
-          .c_stride = product_.c_stride,
-          .accumulate = product_.accumulate,
-      });
+  Strip<T> prepare_strip(Index row) const {
+    const Factor<T> a = product_.a.from(row, 0);
+    const bool fetches = !a.transposed && row + tile_rows < product_.m;
+    Strip<T> strip{
+        .rows = lesser(tile_rows, product_.m - row),
+        .depth = product_.k,
+        .a = a.data,
+        .strides = a.transposed ? Strides{1, a.stride} : Strides{a.stride, 1},
+        .c = product_.c + row * product_.c_stride,
+        .c_stride = product_.c_stride,
+        .accumulate = product_.accumulate,
+        .next_a = fetches ? a.from(tile_rows, 0).data : strips_,
+        .next_a_stride = fetches ? a.stride : 0,
+    };
+    if (packs_a_) {
+      const Index packed_row = row % rows_per_packing<T>;
+      if (packed_row == 0)
+        pack_transposed_strips(a, lesser(rows_per_packing<T>, product_.m - row), product_.k, strips_);
+      strip.a = strips_ + packed_row * product_.k;
+      strip.strides = {1, tile_rows};
     }
+    return strip;
   }
 
-  void multiply_strip(Tile<T> tile) {
-    for (Index j = 0; j < product_.n; j += tile_columns<T>) {
-      const bool in_place = j < columns_in_place_;
-      tile.columns = lesser(tile_columns<T>, product_.n - j);
-      tile.b = in_place ? product_.b.data + j : panels_ + (j - columns_in_place_) * product_.k;
-      tile.b_stride = in_place ? product_.b.stride : tile_columns<T>;
-      next_a_.step();
-      next_b_.step();
-      multiply_tile(tile);
-      tile.c += tile.columns;
+  void multiply_panels(Strip<T> strip) const {
+    if (whole_columns_ > 0) {
+      strip.columns = whole_columns_;
+      strip.b = b_in_place_ ? product_.b.data : panels_;
+      strip.strides.b_term = b_in_place_ ? product_.b.stride : tile_columns<T>;
+      strip.panel_stride = b_in_place_ ? tile_columns<T> : tile_columns<T> * product_.k;
+      multiply_strip(strip);
+    }
+    if (whole_columns_ < product_.n) {
+      strip.columns = product_.n - whole_columns_;
+      strip.b = panels_ + whole_columns_ * product_.k;
+      strip.strides.b_term = tile_columns<T>;
+      strip.panel_stride = 0;
+      strip.c += whole_columns_;
+      multiply_strip(strip);
     }
   }
 
   Product<T> product_;
   T* strips_;
   T* panels_;
-  Index columns_in_place_;
-  Lookahead next_a_;
-  Lookahead next_b_;
+  Index whole_columns_;
+  bool b_in_place_;
+  bool packs_a_;
 };
 
 template <class T>
 void multiply(const Product<T>& whole, void* scratch) {
   const Index depth = part_size(whole.k, max_depth, 16);
   const Index width = part_size(whole.n, Index{packed_b_bytes / sizeof(T)} / depth, tile_columns<T>);
-  const auto block_at = [&](Index p, Index j) {
-    return Product<T>{
-        .m = whole.m,
-        .n = lesser(width, whole.n - j),
-        .k = lesser(depth, whole.k - p),
-        .a = whole.a.from(0, p),
-        .b = whole.b.from(p, j),
-        .c = whole.c + j,
-        .c_stride = whole.c_stride,
-        .accumulate = whole.accumulate || p > 0,
-    };
-  };
   for (Index j = 0; j < whole.n; j += width) {
     for (Index p = 0; p < whole.k; p += depth) {
-      const Product<T> block = block_at(p, j);
-      Lookahead next_b;
-      if (p + depth < whole.k || j + width < whole.n) {
-        const Product<T> next = p + depth < whole.k ? block_at(p + depth, j) : block_at(0, j + width);
-        next_b = {next.b, next.k, next.n, divide_up(block.m, tile_rows) * divide_up(block.n, tile_columns<T>)};
-      }
-      Block<T>(block, scratch).multiply(next_b);
+      const Product<T> block{
+          .m = whole.m,
+          .n = lesser(width, whole.n - j),
+          .k = lesser(depth, whole.k - p),
+          .a = whole.a.from(0, p),
+          .b = whole.b.from(p, j),
+          .c = whole.c + j,
+          .c_stride = whole.c_stride,
+          .accumulate = whole.accumulate || p > 0,
+      };
+      Block<T>(block, scratch).multiply();
     }
   }
 }

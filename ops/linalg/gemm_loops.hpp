@@ -8,7 +8,7 @@
 
 namespace tensact::detail {
 
-inline constexpr std::size_t packed_a_bytes = std::size_t{64} << 10;
+inline constexpr std::size_t packed_a_bytes = std::size_t{80} << 10;
 inline constexpr std::size_t packed_b_bytes = std::size_t{256} << 10;
 
 template <class T>

@@ -16,6 +16,19 @@
 
 namespace tensact {
 namespace detail {
+
+template <class T>
+const SoftmaxLoop<T>& softmax_loop(Isa isa) {
+  if constexpr (std::is_same_v<T, float>) {
+    return softmax_loops_for(isa).float32;
+  } else {
+    return softmax_loops_for(isa).float64;
+  }
+}
+
+template const SoftmaxLoop<float>& softmax_loop(Isa);
+template const SoftmaxLoop<double>& softmax_loop(Isa);
+
 namespace {
 
 /// The rows of a kernel's first input.
@@ -24,14 +37,6 @@ class Logits {
  public:
   explicit Logits(const KernelCall& call)
       : values_(call.input(0).values<T>()), classes_(call.input(0).shape()[-1]), parallel_(call.parallel()) {}
-
-  static const SoftmaxLoop<T>& loop() {
-    if constexpr (std::is_same_v<T, float>) {
-      return softmax_loops_for(best_isa()).float32;
-    } else {
-      return softmax_loops_for(best_isa()).float64;
-    }
-  }
 
   std::int64_t classes() const { return classes_; }
 
@@ -70,7 +75,7 @@ void run_softmax(KernelCall& call) {
   dispatch_floating(call.input(0).dtype(), [&]<class T> {
     const Logits<T> logits(call);
     T* out = call.output_over(0).mutable_values<T>().data();
-    logits.for_each_row([&, softmax = logits.loop().softmax](std::int64_t i, const T* row) {
+    logits.for_each_row([&, softmax = softmax_loop<T>().softmax](std::int64_t i, const T* row) {
       softmax(row, logits.classes(), 1, out + i * logits.classes());
     });
   });
@@ -87,7 +92,7 @@ void run_log_softmax(KernelCall& call) {
   dispatch_floating(call.input(0).dtype(), [&]<class T> {
     const Logits<T> logits(call);
     T* out = call.output_over(0).mutable_values<T>().data();
-    logits.for_each_row([&, log_softmax = logits.loop().log_softmax](std::int64_t i, const T* row) {
+    logits.for_each_row([&, log_softmax = softmax_loop<T>().log_softmax](std::int64_t i, const T* row) {
       log_softmax(row, logits.classes(), out + i * logits.classes());
     });
   });
@@ -145,7 +150,7 @@ void run_cross_entropy(KernelCall& call) {
     const Logits<T> logits(call);
     const std::vector<std::int64_t> labels = checked_labels(call.input(1), logits.classes());
     T* losses = call.output().mutable_values<T>().data();
-    logits.for_each_row([&, normalizer = logits.loop().normalizer](std::int64_t i, const T* row) {
+    logits.for_each_row([&, normalizer = softmax_loop<T>().normalizer](std::int64_t i, const T* row) {
       const auto [max, sum] = normalizer(row, logits.classes());
       losses[i] = static_cast<T>(std::log(sum) + (max - row[labels[static_cast<std::size_t>(i)]]));
     });
@@ -169,7 +174,7 @@ void run_cross_entropy_gradient(KernelCall& call) {
     const std::vector<std::int64_t> labels = checked_labels(call.input(1), logits.classes());
     const T* upstream = call.input(2).values<T>().data();
     T* out = call.output_over(0).mutable_values<T>().data();
-    logits.for_each_row([&, softmax = logits.loop().softmax](std::int64_t i, const T* row) {
+    logits.for_each_row([&, softmax = softmax_loop<T>().softmax](std::int64_t i, const T* row) {
       T* gradient = out + i * logits.classes();
       softmax(row, logits.classes(), upstream[i], gradient);
       gradient[labels[static_cast<std::size_t>(i)]] -= upstream[i];

@@ -31,4 +31,8 @@ struct SoftmaxLoops {
 
 TENSACT_PER_ISA_TABLE(SoftmaxLoops, softmax_loops)
 
+/// For float or double.
+template <class T>
+const SoftmaxLoop<T>& softmax_loop(Isa isa = best_isa());
+
 }  // namespace tensact::detail

@@ -111,7 +111,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(every_edge_of_a_tile_matches_naive_sums, T, Reals)
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(products_of_several_blocks_match_naive_sums, T, Reals) {
   std::mt19937 random(2);
-  for (const Sizes sizes : {Sizes{101, 19, 259}, {9, 307, 511}, {2, 1100, 257}, {1, 1, 5000}, {53, 70, 3}, {4, 4, 0}}) {
+  for (const Sizes sizes : {Sizes{101, 67, 409}, {9, 307, 511}, {2, 1100, 401}, {1, 1, 5000}, {53, 70, 3}, {4, 4, 0}}) {
     for (unsigned variant = 0; variant < 8; ++variant) check_against_naive_sums<T>(sizes, variant, random);
   }
 }

@@ -54,12 +54,6 @@ void check_independent_of_threads(const Build& build, const std::vector<Tensor>&
 }
 
 template <class T>
-const detail::SoftmaxLoop<T>& softmax_loop(detail::Isa isa) {
-  const detail::SoftmaxLoops& loops = detail::softmax_loops_for(isa);
-  return std::get<const detail::SoftmaxLoop<T>&>(std::tie(loops.float32, loops.float64));
-}
-
-template <class T>
 void check_row(const detail::SoftmaxLoop<T>& loop, std::span<const T> row) {
   long double total = 0;
   for (const long double x : row) total += std::exp(x);
@@ -98,7 +92,7 @@ BOOST_AUTO_TEST_CASE(softmax_does_not_depend_on_threads) {
 BOOST_AUTO_TEST_CASE_TEMPLATE(rows_of_any_length_match_the_definition, T, Reals) {
   for (const detail::Isa isa : usable_isas()) {
     for (const std::int64_t size : {1, 2, 3, 4, 7, 8, 10, 15, 16, 17, 33, 255, 513, 50'000}) {
-      check_row(softmax_loop<T>(isa), normal<T>({size}, 2).template values<T>());
+      check_row(detail::softmax_loop<T>(isa), normal<T>({size}, 2).template values<T>());
     }
   }
 }
@@ -106,7 +100,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(rows_of_any_length_match_the_definition, T, Reals)
 BOOST_AUTO_TEST_CASE_TEMPLATE(minus_infinity_has_no_weight_and_nan_spreads, T, Reals) {
   const T infinity = std::numeric_limits<T>::infinity();
   for (const detail::Isa isa : usable_isas()) {
-    const detail::SoftmaxLoop<T>& loop = softmax_loop<T>(isa);
+    const detail::SoftmaxLoop<T>& loop = detail::softmax_loop<T>(isa);
     for (std::size_t i = 0; i < 19; ++i) {
       std::vector<T> row(19, -infinity);
       row[i] = -1e30F;
