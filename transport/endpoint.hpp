@@ -55,8 +55,8 @@ class Endpoint {
 
   /// Starts to receive, and to open the links that earlier sends wait for. Call it once.
   void start(Handlers handlers);
-  /// Waits briefly for queued messages to reach live peers, which get them before they lose the link. Then no handler
-  /// runs any more, sends are dropped, and the socket file is gone.
+  /// Waits briefly for queued messages to reach live peers, which get them before they lose the link. Meanwhile
+  /// nothing new is delivered. Then no handler runs any more, sends are dropped, and the socket file is gone.
   void close();
 
   /// Where peers reach this endpoint, with the actual port.

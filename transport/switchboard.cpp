@@ -28,6 +28,17 @@ std::uint64_t random_number() {
   return std::uniform_int_distribution<std::uint64_t>(1, std::uint64_t{1} << 62)(device);
 }
 
+Frame frame_of(const Delivery& delivery) {
+  if (delivery.has_extra_parts) fail<DataLoss>("a malformed frame: it has more than two parts");
+  Frame frame = decode(bytes_of(delivery.header));
+  try {
+    if (frame.kind == Frame::Kind::hello) std::ignore = Address(frame.note);
+  } catch (const InvalidArgument&) {
+    fail<DataLoss>("a malformed frame: its sender gives no address");
+  }
+  return frame;
+}
+
 /// Runs a handler with the mutex released, and returns the text of what it throws.
 template <class Action>
 std::optional<std::string> call_unlocked(std::unique_lock<std::mutex>& lock, const Action& action) {
@@ -107,9 +118,9 @@ bool Switchboard::receive_some() {
     const std::optional<Delivery> delivery = sockets_->receive();
     if (!delivery) return true;
     std::optional<Frame> frame;
-    std::string problem = "a malformed frame: it has more than two parts";
+    std::string problem;
     try {
-      if (!delivery->has_extra_parts) frame = decode(bytes_of(delivery->header));
+      frame = frame_of(*delivery);
     } catch (const std::exception& error) {
       problem = error.what();
     }
@@ -308,10 +319,12 @@ void Switchboard::drain(Peer& peer) {
 }
 
 void Switchboard::remove(Peer& peer, Lock& lock) {
+  if (peer.link.peer_has_finished()) peer.connections[Lane::data].reset();  // It leaves at the first reset it gets.
   // When this end is closing, its listener's going tells the peer.
-  if (peer.connections[Lane::data] && peer.link.is_up() && !closing_deadline_) {
+  if (peer.connections[Lane::control] && peer.link.is_up() && !closing_deadline_) {
     attempt(peer, [&] {
       for (const Lane lane : lanes) {
+        if (!peer.connections[lane]) continue;
         peer.connections[lane]->send_last(peer.link.notice(Frame::Kind::reset, lane, peer.reason.value_or("")));
       }
     });
