@@ -43,6 +43,14 @@ libtensact = shared_library('tensact', library_sources,
   install: true,
 )
 tensact = declare_dependency(link_with: libtensact, include_directories: public_headers, dependencies: threads)
+# A LocalCluster looks for this program beside the library.
+stock_task = executable('tensact-task', 'coordinator/stock_task_main.cpp',
+  dependencies: tensact,
+  include_directories: all_headers,
+  install: true,
+  install_dir: get_option('libdir'),
+  install_rpath: '$ORIGIN',
+)
 install_subdir('include/tensact', install_dir: get_option('includedir'))
 
 subdir('examples')

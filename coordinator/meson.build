@@ -1,2 +1,24 @@
 subdir('protocol')
 subdir('simulation')
+library_sources += files(
+  'chief_task.cpp',
+  'event_actor.cpp',
+  'file_lock.cpp',
+  'holder_part.cpp',
+  'identity.cpp',
+  'job_result.cpp',
+  'launcher.cpp',
+  'local_cluster.cpp',
+  'log.cpp',
+  'meeting.cpp',
+  'member_task.cpp',
+  'network.cpp',
+  'private_directory.cpp',
+  'process.cpp',
+  'run_files.cpp',
+  'specs.cpp',
+  'steward.cpp',
+  'task.cpp',
+  'training.cpp',
+  'worker_part.cpp',
+)

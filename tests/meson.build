@@ -10,6 +10,7 @@ subdir('transport')
 subdir('actors')
 subdir('coordinator')
 subdir('train')
+subdir('jobs')
 
 foreach name, program : test_programs
   binary = executable(name + '_test', program['sources'],

@@ -16,6 +16,17 @@ Optimizer::Optimizer(std::string name, UpdateRule rule) : name_(std::move(name))
   if (!rule_) detail::refuse("optimizer \"{}\" needs an update rule", name_);
 }
 
+Optimizer::Optimizer(std::string name, double rate, std::function<UpdateRule(double)> rule_for)
+    : Optimizer(std::move(name), rule_for ? rule_for(rate) : nullptr) {
+  rate_ = rate;
+  rule_for_ = std::move(rule_for);
+}
+
+Optimizer Optimizer::with_rate(double rate) const {
+  if (!rule_for_) detail::refuse("optimizer \"{}\" has no learning rate that could be replaced", name_);
+  return {name_, rate, rule_for_};
+}
+
 Value Optimizer::minimize(const Value& loss, SourceLine line) const {
   if (!loss.has_value()) refuse_at(line, "minimize: the loss has no value");
   std::vector<Variable> variables = loss.graph().variables();

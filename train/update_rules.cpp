@@ -147,11 +147,15 @@ constexpr std::array named_optimizers{
 }  // namespace
 
 SGD::SGD(double rate, double momentum, const SGDOptions& options)
-    : Optimizer("sgd", sgd_rule(rate, momentum, options)) {}
-Adagrad::Adagrad(double rate, const AdagradOptions& options) : Optimizer("adagrad", adagrad_rule(rate, options)) {}
-RMSProp::RMSProp(double rate, const RMSPropOptions& options) : Optimizer("rmsprop", rmsprop_rule(rate, options)) {}
-Adam::Adam(double rate, const AdamOptions& options) : Optimizer("adam", adam_rule(rate, options)) {}
-AdamW::AdamW(double rate, const AdamWOptions& options) : Optimizer("adamw", adamw_rule(rate, options)) {}
+    : Optimizer("sgd", rate, [=](double r) { return sgd_rule(r, momentum, options); }) {}
+Adagrad::Adagrad(double rate, const AdagradOptions& options)
+    : Optimizer("adagrad", rate, [=](double r) { return adagrad_rule(r, options); }) {}
+RMSProp::RMSProp(double rate, const RMSPropOptions& options)
+    : Optimizer("rmsprop", rate, [=](double r) { return rmsprop_rule(r, options); }) {}
+Adam::Adam(double rate, const AdamOptions& options)
+    : Optimizer("adam", rate, [=](double r) { return adam_rule(r, options); }) {}
+AdamW::AdamW(double rate, const AdamWOptions& options)
+    : Optimizer("adamw", rate, [=](double r) { return adamw_rule(r, options); }) {}
 
 Optimizer optimizer_named(std::string_view name, double rate) {
   std::string choices;

@@ -195,6 +195,7 @@ void Coordinator::recover(Generation generation, const std::string& cause, Time 
   impl_->recover(generation, cause, now);
 }
 void Coordinator::request_checkpoint() { impl_->request_checkpoint(); }
+void Coordinator::stop_early(Time now) { impl_->stop_early(now); }
 void Coordinator::interrupt(Time now) { impl_->interrupt(now); }
 void Coordinator::fail(const std::string& text) { impl_->fail(text); }
 Status Coordinator::status() const { return impl_->status(); }

@@ -59,6 +59,8 @@ class Coordinator {
   /// Puts a checkpoint in the log after the newest commit, or as soon as the running save is over. It does nothing if
   /// checkpoints are off or that commit is saved already.
   void request_checkpoint();
+  /// Ends training as if the data had run out. It holds for this generation only.
+  void stop_early(Time now);
   /// Stops leasing, takes a last checkpoint if every holder is there, and ends the job.
   void interrupt(Time now);
   /// Ends the job at once.

@@ -41,6 +41,7 @@ class Coordinator::Impl {
   void concluded(Generation generation);
   void recover(Generation generation, const std::string& cause, Time now);
   void request_checkpoint();
+  void stop_early(Time now);
   void interrupt(Time now);
   void fail(const std::string& text) { end({Outcome::Kind::failed, text}); }
 

@@ -156,6 +156,10 @@ void Coordinator::Impl::recover(Generation generation, const std::string& cause,
   open_if_gathered();
 }
 
+void Coordinator::Impl::stop_early(Time now) {
+  if (phase_ == Phase::training) drain(now);
+}
+
 void Coordinator::Impl::interrupt(Time now) {
   interrupted_ = true;
   if (phase_ == Phase::training) {

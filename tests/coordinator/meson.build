@@ -1,1 +1,2 @@
 subdir('protocol')
+test_programs += {'local_cluster': {'sources': files('local_cluster_test.cpp')}}

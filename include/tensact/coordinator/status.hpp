@@ -19,6 +19,8 @@ struct JobStatus {
     std::string state;
     /// Empty if nothing.
     std::string waits_for;
+
+    friend bool operator==(const Task&, const Task&) = default;
   };
 
   /// If not, this is how the job ended, and every task's state is "exited".
@@ -27,6 +29,8 @@ struct JobStatus {
   /// Counts starts and recoveries.
   std::uint64_t generation = 0;
   std::vector<Task> tasks;
+
+  friend bool operator==(const JobStatus&, const JobStatus&) = default;
 };
 
 /// What the chief last wrote, which it does five times a second. Throws `InvalidArgument` if no job has run there.

@@ -1,6 +1,8 @@
 // Optimizers: update rules with a name. Those here follow PyTorch's formulas and defaults.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tensact/ops/value.hpp>
@@ -14,8 +16,12 @@ class Optimizer {
  public:
   /// The rule's slots are saved as "name/slot".
   Optimizer(std::string name, UpdateRule rule);
+  /// For a rule with a learning rate, which `with_rate`, and so a job's `--learning-rate`, can then replace.
+  Optimizer(std::string name, double rate, std::function<UpdateRule(double rate)> rule_for);
 
   const std::string& name() const { return name_; }
+  std::optional<double> rate() const { return rate_; }
+  Optimizer with_rate(double rate) const;
 
   /// One effect that updates every trainable variable on which `loss` depends. It is an error if there is none.
   Value minimize(const Value& loss, SourceLine line = {}) const;
@@ -25,6 +31,8 @@ class Optimizer {
  private:
   std::string name_;
   UpdateRule rule_;
+  std::optional<double> rate_;
+  std::function<UpdateRule(double)> rule_for_;
 };
 
 struct SGDOptions {

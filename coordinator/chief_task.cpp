@@ -1,0 +1,187 @@
+#include "coordinator/chief_task.hpp"
+
+#include <unistd.h>
+
+#include "coordinator/process.hpp"
+#include "coordinator/run_files.hpp"
+
+namespace tensact::detail {
+
+ChiefTask::ChiefTask(Network& network, const JobContext& job)
+    : job_(job),
+      state_directory_(job.options.run_dir.empty() ? job.meeting.launcher_directory : job.options.run_dir),
+      start_(job.meeting.launcher_directory.empty() ? std::nullopt : read_job_start(job.meeting.launcher_directory)),
+      shell_(network, job, [this](const Failure& failure) { coordinator_.fail(failure.message); }),
+      status_writer_(network.scheduler(), RunsOn::own_thread,
+                     [](const Failure& /*a full disk must not stop the job*/) {}),
+      steward_(job, shell_),
+      coordinator_(settings(), *this, now()) {}
+
+protocol::Settings ChiefTask::settings() const {
+  return {.replication = job_.replication,
+          .workload = {job_.model.examples_per_epoch, job_.model.batch_size, job_.options.epochs, job_.options.steps},
+          .identity = job_.identity,
+          .stored_generation = state_directory_.empty() ? 0 : read_generation(state_directory_),
+          .await_workers = !start_,
+          .checkpoints = !job_.options.run_dir.empty(),
+          .join_timeout = job_.join_timeout()};
+}
+
+void ChiefTask::start() {
+  shell_.log.note(fmt::format("pid {} listens at {}", ::getpid(), shell_.network.self().address));
+  shell_.connect(coordinator_);
+  shell_.events.post([this] { tick(); });
+}
+
+TrainingResult ChiefTask::wait() {
+  const protocol::Outcome outcome = shell_.wait_for_end();
+  shell_.events.close();
+  publishing_ = false;
+  publish_status();
+  status_writer_.close();
+  if (outcome.kind == protocol::Outcome::Kind::failed) {
+    shell_.log.note("failed: " + outcome.text);
+    throw Error(outcome.text);
+  }
+  const protocol::Progress progress = coordinator_.progress();
+  const JobStart start = start_.value_or(JobStart{last_commit_.count(), progress.examples});
+  const double seconds = to_seconds(last_commit_ - protocol::Time(start.time_ns));
+  return {.interrupted = outcome.kind == protocol::Outcome::Kind::interrupted,
+          .steps = progress.step,
+          .examples = progress.examples,
+          .contributions_applied = progress.contributions_applied,
+          .contributions_dropped = progress.contributions_dropped,
+          .seconds = std::max(seconds, 0.0),
+          .examples_per_second = seconds > 0 ? static_cast<double>(progress.examples - start.examples) / seconds : 0,
+          .step_ms_median = statistics_.median_seconds() * 1e3,
+          .loss = statistics_.recent_loss(),
+          .restarts = coordinator_.status().restarts,
+          .metrics = metrics_};
+}
+
+void ChiefTask::stop() {
+  shell_.events.close();
+  abandoned_.request_stop();
+  shell_.chores.close();
+  status_writer_.close();
+  shell_.network.close();
+}
+
+void ChiefTask::log(const std::string& line) { shell_.log.say(line); }
+
+template <class Work, class Answer>
+void ChiefTask::delegate(Work work, Answer answer) {
+  shell_.chores.post([this, work, answer, stop = abandoned_.get_token()] {
+    if (stop.stop_requested()) return;
+    shell_.events.post([answer, stop, outcome = attempt([&] { return work(stop); })]() mutable {
+      if (!stop.stop_requested()) answer(std::move(outcome));
+    });
+  });
+}
+
+void ChiefTask::abandon() { std::exchange(abandoned_, {}).request_stop(); }
+
+void ChiefTask::give_up(protocol::Generation generation, const Failure& failure) {
+  is_passing(failure) ? coordinator_.recover(generation, failure.message, now()) : coordinator_.fail(failure.message);
+}
+
+void ChiefTask::store_generation(protocol::Generation generation) {
+  shell_.chores.post([this, generation] {
+    if (!state_directory_.empty()) write_generation(state_directory_, generation);
+    shell_.events.post([this, generation] { coordinator_.generation_stored(generation, now()); });
+  });
+}
+
+void ChiefTask::restore(protocol::Generation generation, const std::vector<std::string>& holders) {
+  delegate(
+      [this, generation, holders](const std::stop_token& stop) { return steward_.restore(generation, holders, stop); },
+      [this, generation](Outcome<Steward::Position> restored) {
+        restored.failure() != nullptr ? give_up(generation, *restored.failure())
+                                      : begin_training(generation, restored.take());
+      });
+}
+
+void ChiefTask::begin_training(protocol::Generation generation, const Steward::Position& position) {
+  generation_ = generation;
+  stopping_early_ = false;
+  statistics_.restart_losses(position.loss);
+  last_commit_ = last_save_ = now();
+  if (!start_) {
+    start_ = {last_commit_.count(), position.progress.examples};
+    if (!job_.meeting.launcher_directory.empty()) write_job_start(job_.meeting.launcher_directory, *start_);
+  }
+  coordinator_.restored(generation, position.progress, now());
+}
+
+void ChiefTask::committed(const protocol::StepReport& report) {
+  const protocol::Time time = now();
+  statistics_.add_time(to_seconds(time - std::exchange(last_commit_, time)));
+  statistics_.add_loss(report.loss);
+  const TrainingOptions& options = job_.options;
+  // The user's code runs in an event of its own, after the machine has sent the next leases.
+  shell_.events.post([this, &options, report, time, generation = generation_] {
+    if (!options.on_step || stopping_early_) return;
+    const double seconds = to_seconds(time - protocol::Time(start_.value().time_ns));
+    stopping_early_ = !options.on_step({report.step, generation, seconds, report.loss, report.examples, report.batches,
+                                        report.staleness, report.total_examples, report.total_dropped});
+    if (stopping_early_) coordinator_.stop_early(now());
+  });
+  if (options.checkpoints && options.checkpoints->is_due(report.step, to_seconds(time - last_save_))) {
+    last_save_ = time;
+    coordinator_.request_checkpoint();
+  }
+}
+
+void ChiefTask::save(protocol::SnapshotId snapshot, const protocol::Progress& progress) {
+  delegate([this, snapshot, position = Steward::Position{progress, statistics_.recent_loss()}](
+               const std::stop_token& stop) { steward_.save(snapshot, position, stop); },
+           [this, snapshot](const Outcome<Nothing>& saved) {
+             const Failure* failure = saved.failure();
+             failure != nullptr ? coordinator_.save_failed(snapshot, failure->message, is_passing(*failure), now())
+                                : coordinator_.saved(snapshot, now());
+           });
+}
+
+void ChiefTask::conclude(protocol::Generation generation, const protocol::Progress& /*progress*/) {
+  delegate([this](const std::stop_token& stop) { return steward_.evaluate(stop); },
+           [this, generation](Outcome<Metrics> metrics) {
+             if (const Failure* failure = metrics.failure()) {
+               give_up(generation, *failure);
+               return;
+             }
+             metrics_ = metrics.take();
+             coordinator_.concluded(generation);
+           });
+}
+
+void ChiefTask::tick() {
+  shell_.events.post_after(tick_interval, [this] { tick(); });
+  if (Signals::stop_requests() > 0 && !std::exchange(interrupted_, true)) coordinator_.interrupt(now());
+  coordinator_.tick(now());
+  if (ticks_++ % 2 == 0) publish_status();
+}
+
+JobStatus ChiefTask::status() const {
+  const protocol::Status known = coordinator_.status();
+  JobStatus status{.step = known.step, .generation = known.generation};
+  status.tasks.push_back({"chief", 0, ::getpid(), shell_.network.self().address, known.phase, known.waits_for});
+  for (const auto& [task, state, waits_for] : known.tasks) {
+    status.tasks.push_back(
+        {task.role == protocol::Role::ps ? "ps" : "worker", task.index, task.pid, task.address, state, waits_for});
+  }
+  return status;
+}
+
+void ChiefTask::publish_status() {
+  if (state_directory_.empty() || publishing_) return;
+  JobStatus current = status();
+  if (current == published_) return;
+  published_ = current;
+  publishing_ = true;
+  status_writer_.post([this, current = std::move(current)] {
+    publishing_ = false;
+    write_status(state_directory_, current);
+  });
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,74 @@
+// The chief. Its actor owns the coordinator machine; it receives the members' messages, ticks, and the answers of the
+// steward, to which it passes the machine's effects.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <stop_token>
+#include <tensact/coordinator/status.hpp>
+
+#include "coordinator/job_result.hpp"
+#include "coordinator/protocol/coordinator.hpp"
+#include "coordinator/step_statistics.hpp"
+#include "coordinator/steward.hpp"
+#include "coordinator/task.hpp"
+
+namespace tensact::detail {
+
+class ChiefTask final : private protocol::CoordinatorPort {
+ public:
+  ChiefTask(Network& network, const JobContext& job);
+  ChiefTask(const ChiefTask&) = delete;
+  ChiefTask& operator=(const ChiefTask&) = delete;
+  ~ChiefTask() override { stop(); }
+
+  void start();
+  /// Waits for the job's end. Throws if it failed.
+  TrainingResult wait();
+  void stop();
+
+ private:
+  void send(const std::string& peer, protocol::Envelope envelope) override { shell_.network.send(peer, envelope); }
+  void log(const std::string& line) override;
+  void finish(const protocol::Outcome& outcome) override { shell_.end(outcome); }
+  void store_generation(protocol::Generation generation) override;
+  void restore(protocol::Generation generation, const std::vector<std::string>& holders) override;
+  void committed(const protocol::StepReport& report) override;
+  void save(protocol::SnapshotId snapshot, const protocol::Progress& progress) override;
+  void conclude(protocol::Generation generation, const protocol::Progress& progress) override;
+  void abandon() override;
+
+  protocol::Settings settings() const;
+  /// Runs `work(stop_token)` as a chore, and then `answer` with its outcome as an event, unless it was abandoned.
+  template <class Work, class Answer>
+  void delegate(Work work, Answer answer);
+  void give_up(protocol::Generation generation, const Failure& failure);
+  void begin_training(protocol::Generation generation, const Steward::Position& position);
+  void tick();
+  JobStatus status() const;
+  void publish_status();
+
+  const JobContext& job_;
+  /// For the generation and the status: the run directory, else the launcher's, else none.
+  std::filesystem::path state_directory_;
+  std::optional<JobStart> start_;
+  TaskShell shell_;
+  /// Apart from the chores, so that the status stays fresh during a long save.
+  EventActor status_writer_;
+  Steward steward_;
+  protocol::Coordinator coordinator_;
+
+  protocol::Generation generation_ = 0;
+  std::stop_source abandoned_;
+  StepStatistics statistics_;
+  protocol::Time last_commit_{};
+  protocol::Time last_save_{};
+  bool stopping_early_ = false;
+  bool interrupted_ = false;
+  Metrics metrics_;
+  std::int64_t ticks_ = 0;
+  JobStatus published_;
+  std::atomic<bool> publishing_ = false;
+};
+
+}  // namespace tensact::detail

@@ -1,0 +1,77 @@
+#include "coordinator/holder_part.hpp"
+
+namespace tensact::detail {
+
+AttemptHooks HolderPart::hooks(protocol::Generation generation) {
+  return {
+      .on_start =
+          [this, generation](const AttemptTag& attempt, RunId run) {
+            shell_.events.post([this, generation, attempt, run] {
+              if (generation != generation_) return;
+              running_[attempt.id] = run;
+              member_.holder().request({attempt.batch, attempt.id, attempt.version});
+            });
+          },
+      .on_end =
+          [this](const AttemptTag& attempt, Outcome<Contribution> outcome) {
+            shell_.events.post(
+                [this, id = attempt.id, outcome = std::move(outcome)]() mutable { on_end(id, std::move(outcome)); });
+          },
+  };
+}
+
+void HolderPart::open(protocol::Generation generation, std::shared_ptr<Runtime> runtime) {
+  generation_ = generation;
+  runtime_ = std::move(runtime);
+  shards_ = runtime_->host().shards(job_scope);
+}
+
+void HolderPart::close() {
+  generation_ = 0;
+  runtime_.reset();
+  shards_.reset();
+  running_.clear();
+  staged_.clear();
+}
+
+void HolderPart::on_end(protocol::AttemptId attempt, Outcome<Contribution> outcome) {
+  if (running_.erase(attempt) == 0) return;
+  if (const Failure* failure = outcome.failure()) {
+    if (!is_passing(*failure)) member_.fail(failure->message);
+    member_.holder().failed(attempt, failure->message);
+    return;
+  }
+  const std::optional<double> loss = (staged_[attempt] = outcome.take()).loss;
+  member_.holder().staged(attempt, loss);
+}
+
+void HolderPart::admit(protocol::AttemptId attempt) { runtime_->host().admit(running_.at(attempt)); }
+
+void HolderPart::discard(protocol::AttemptId attempt) {
+  staged_.erase(attempt);
+  if (const auto run = running_.extract(attempt)) {
+    runtime_->host().fail(run.mapped(), {Failure::Kind::cancelled, "the attempt came too late for its step"});
+  }
+}
+
+void HolderPart::apply(const protocol::Commit& commit) {
+  std::vector<Contribution> contributions;
+  std::vector<std::int64_t> examples;
+  for (const protocol::Contribution& entry : commit.contributions) {
+    contributions.push_back(std::move(staged_.at(entry.attempt)));
+    staged_.erase(entry.attempt);
+    examples.push_back(entry.examples);
+  }
+  shards_->apply(std::move(contributions), examples, [this, generation = generation_](Outcome<Nothing> outcome) {
+    shell_.events.post([this, generation, outcome = std::move(outcome)]() mutable {
+      outcome.take();
+      member_.holder().applied(generation);
+    });
+  });
+}
+
+void HolderPart::pin(protocol::SnapshotId snapshot) { ShardStore::pin(shards_, static_cast<std::int64_t>(snapshot)); }
+
+void HolderPart::unpin(protocol::SnapshotId snapshot) { shards_->unpin(static_cast<std::int64_t>(snapshot)); }
+
+}  // namespace tensact::detail

@@ -1,0 +1,42 @@
+// Carries out a holder machine's effects: it admits attempts' runs, keeps what they pushed, and hands commits to the
+// shard actors.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "coordinator/protocol/member.hpp"
+#include "coordinator/task.hpp"
+
+namespace tensact::detail {
+
+/// All its functions but `hooks` run as events of the task.
+class HolderPart final : public protocol::HolderPort {
+ public:
+  HolderPart(TaskShell& shell, protocol::Member& member) : shell_(shell), member_(member) {}
+
+  /// For the runtime of a generation.
+  AttemptHooks hooks(protocol::Generation generation);
+  void open(protocol::Generation generation, std::shared_ptr<Runtime> runtime);
+  void close();
+
+  void admit(protocol::AttemptId attempt) override;
+  void discard(protocol::AttemptId attempt) override;
+  void apply(const protocol::Commit& commit) override;
+  void pin(protocol::SnapshotId snapshot) override;
+  void unpin(protocol::SnapshotId snapshot) override;
+
+ private:
+  void on_end(protocol::AttemptId attempt, Outcome<Contribution> outcome);
+
+  TaskShell& shell_;
+  protocol::Member& member_;
+  /// 0 between generations.
+  protocol::Generation generation_ = 0;
+  std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<ShardStore> shards_;
+  std::map<protocol::AttemptId, RunId> running_;
+  std::map<protocol::AttemptId, Contribution> staged_;
+};
+
+}  // namespace tensact::detail

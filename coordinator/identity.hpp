@@ -1,0 +1,18 @@
+// What makes a job the job that it is. Tasks compare it when they join, and a run directory when it is resumed.
+#pragma once
+
+#include <string>
+#include <tensact/coordinator/training.hpp>
+
+#include "coordinator/protocol/messages.hpp"
+
+namespace tensact::detail {
+
+/// The linker's hash of this library.
+std::string build_id();
+/// A hash of all that computes `value`, source lines aside.
+std::string structure_hash(const Value& value);
+
+protocol::Identity task_identity(const Model& model);
+
+}  // namespace tensact::detail

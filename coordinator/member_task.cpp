@@ -1,0 +1,78 @@
+#include "coordinator/member_task.hpp"
+
+#include <unistd.h>
+
+#include "coordinator/process.hpp"
+
+namespace tensact::detail {
+namespace {
+
+protocol::Member::Options member_options(const Network& network, const JobContext& job) {
+  const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
+  return {.self = {.role = job.meeting.self.role.value(),
+                   .index = job.meeting.self.index,
+                   .incarnation = static_cast<std::uint64_t>(since_1970.count()),
+                   .address = network.self().address,
+                   .pid = ::getpid()},
+          .identity = job.identity,
+          .join_timeout = job.join_timeout()};
+}
+
+}  // namespace
+
+MemberTask::MemberTask(Network& network, const JobContext& job)
+    : job_(job),
+      works_(job.meeting.self.role == protocol::Role::worker),
+      holds_(!works_ || job.replication.ps == 0),
+      shell_(network, job, [this](const Failure& failure) { member_.fail(failure.message); }),
+      worker_(job, shell_, member_),
+      holder_(shell_, member_),
+      member_(member_options(network, job), *this, works_ ? &worker_ : nullptr, holds_ ? &holder_ : nullptr, now()) {}
+
+void MemberTask::start(bool obeys_signals) {
+  obeys_signals_ = obeys_signals;
+  shell_.log.note(fmt::format("pid {} listens at {}", ::getpid(), shell_.network.self().address));
+  shell_.connect(member_);
+  shell_.events.post([this] { tick(); });
+}
+
+void MemberTask::stop() {
+  shell_.events.close();
+  shell_.chores.close();
+  shell_.network.close();
+}
+
+void MemberTask::log(const std::string& line) {
+  // Under a launcher, the chief tells the same story on the same terminal.
+  const bool alone = job_.options.deployment && job_.meeting.launcher_directory.empty();
+  alone ? shell_.log.say(line) : shell_.log.note(line);
+}
+
+void MemberTask::tick() {
+  // A task without a chief looks often, since every step waits for it.
+  shell_.events.post_after(member_.joined() ? tick_interval : tick_interval / 10, [this] { tick(); });
+  if (obeys_signals_ && Signals::stop_requests() > 0) {
+    obeys_signals_ = false;
+    member_.stop();
+  }
+  member_.tick(now());
+  if (member_.joined()) return;
+  if (const std::string chief = job_.meeting.find_chief(); !chief.empty()) member_.chief_is_at(chief, now());
+}
+
+void MemberTask::reset(protocol::Generation generation, const std::vector<std::string>& holders) {
+  worker_.close();
+  holder_.close();
+  shell_.chores.post([this, generation, holders] {
+    auto runtime =
+        shell_.network.open(generation, Network::Losses::passing, holds_ ? holder_.hooks(generation) : AttemptHooks{});
+    shell_.events.post([this, generation, holders, runtime = std::move(runtime)] {
+      if (generation != member_.generation()) return;
+      if (holds_) holder_.open(generation, runtime);
+      if (works_) worker_.open(runtime, holders);
+      member_.was_reset(generation);
+    });
+  });
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,53 @@
+// The chief's dealings with the model's state: it restores, saves and evaluates, as a client of the holders. Each of
+// these blocks, so they run as the chief's chores.
+#pragma once
+
+#include <optional>
+#include <stop_token>
+
+#include "actors/session.hpp"
+#include "coordinator/protocol/progress.hpp"
+#include "coordinator/task.hpp"
+#include "formats/checkpoint.hpp"
+
+namespace tensact::detail {
+
+class Steward {
+ public:
+  struct Position {
+    protocol::Progress progress;
+    /// The recent training loss.
+    double loss = std::numeric_limits<double>::quiet_NaN();
+  };
+
+  Steward(const JobContext& job, TaskShell& shell);
+
+  /// Gives the holders of a new generation the newest checkpoint that is whole, or else their initial values.
+  Position restore(protocol::Generation generation, const std::vector<std::string>& holders,
+                   const std::stop_token& stop);
+  /// Writes a pinned snapshot, and then removes the checkpoints that the policy does not keep.
+  void save(protocol::SnapshotId snapshot, const Position& position, const std::stop_token& stop);
+  Metrics evaluate(const std::stop_token& stop);
+
+ private:
+  std::vector<Tensor> run(const Value& fetch, const std::filesystem::path& directory, const RunSettings& settings,
+                          const std::stop_token& stop);
+  std::optional<Position> restore_newest(const std::stop_token& stop);
+  Metrics score(const std::filesystem::path& checkpoint) const;
+  void apply_policy() const;
+  void remove_unfinished() const;
+
+  const JobContext& job_;
+  TaskShell& shell_;
+  const std::filesystem::path& run_dir_;
+  protocol::Workload workload_;
+  Graph graph_;
+  Value directory_;
+  Value write_files_;
+  Value restore_;
+  Topology topology_;
+  std::shared_ptr<Runtime> runtime_;
+  std::optional<Session> session_;
+};
+
+}  // namespace tensact::detail

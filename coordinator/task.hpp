@@ -1,0 +1,77 @@
+// What the chief's task and the members' have in common: an actor for a protocol machine, another for work that blocks,
+// a network, and an end.
+#pragma once
+
+#include <future>
+#include <mutex>
+#include <tensact/coordinator/training.hpp>
+
+#include "coordinator/event_actor.hpp"
+#include "coordinator/log.hpp"
+#include "coordinator/meeting.hpp"
+#include "coordinator/network.hpp"
+
+namespace tensact::detail {
+
+/// The job, as each of its tasks knows it.
+struct JobContext {
+  const Model& model;
+  const TrainingOptions& options;
+  Replication replication;
+  protocol::Identity identity;
+  Meeting meeting;
+
+  protocol::Duration join_timeout() const {
+    return from_seconds(options.deployment.value_or(Deployment{}).join_timeout_seconds);
+  }
+};
+
+/// All tasks of a job work on the same variables.
+inline constexpr ScopeId job_scope = 1;
+inline constexpr std::chrono::milliseconds tick_interval{100};
+
+/// The tasks that `self` needs for a step, a save or a restore, given the addresses of the holders.
+Topology job_topology(const TaskAddress& self, const Replication& replication, const std::vector<std::string>& holders);
+
+/// Whether another attempt, or another generation, may succeed.
+inline bool is_passing(const Failure& failure) {
+  return failure.kind == Failure::Kind::unavailable || failure.kind == Failure::Kind::cancelled;
+}
+
+class TaskShell {
+ public:
+  /// `on_error` runs as an event, and gets what an event or a chore has thrown.
+  TaskShell(Network& network, const JobContext& job, const std::function<void(const Failure&)>& on_error);
+
+  /// Feeds the network's news to `machine`, as events.
+  template <class Machine>
+  void connect(Machine& machine) {
+    network.start({
+        .on_envelope =
+            [this, &machine](const std::string& peer, protocol::Envelope envelope) {
+              events.post([&machine, peer, envelope = std::move(envelope)]() mutable {
+                machine.receive(peer, std::move(envelope), now());
+              });
+            },
+        .on_link_lost =
+            [this, &machine](const std::string& peer, const std::string& reason) {
+              events.post([&machine, peer, reason] { machine.link_lost(peer, reason, now()); });
+            },
+        .on_refusal = [this](const std::string& text) { log.say(network.self().name + ": " + text); },
+    });
+  }
+
+  void end(const protocol::Outcome& outcome);
+  protocol::Outcome wait_for_end() { return ending_.get_future().get(); }
+
+  Network& network;
+  const Log log;
+  EventActor events;
+  EventActor chores;
+
+ private:
+  std::once_flag ended_;
+  std::promise<protocol::Outcome> ending_;
+};
+
+}  // namespace tensact::detail

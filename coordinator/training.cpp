@@ -1,0 +1,151 @@
+// Decides what this process is to a job: all of it, its launcher, or one of its tasks.
+#include <sys/prctl.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <tensact/coordinator/training.hpp>
+
+#include "coordinator/chief_task.hpp"
+#include "coordinator/identity.hpp"
+#include "coordinator/launcher.hpp"
+#include "coordinator/member_task.hpp"
+#include "coordinator/process.hpp"
+#include "coordinator/run_files.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+void check(const Model& model, const TrainingOptions& options, const Replication& replication) {
+  if (!model.step.has_value() || !model.loss.has_value() || !model.feeds)
+    fail("a model needs a step, a loss and feeds");
+  if (model.loss.shape().rank() != 0 || !is_floating(model.loss.dtype())) {
+    fail("{}: the loss must be a floating scalar, such as the mean over the batch", node_of(model.loss).place);
+  }
+  protocol::validate(replication);
+  protocol::validate(protocol::Workload{model.examples_per_epoch, model.batch_size, options.epochs, options.steps});
+  if (options.threads < 0 || options.threads > Scheduler::max_threads)
+    fail("--threads must be from 1 to {}", Scheduler::max_threads);
+  constexpr double year_seconds = 365.0 * 24 * 3600;
+  const auto is_span = [](double seconds) { return seconds >= 0 && seconds <= year_seconds; };
+  if (options.deployment && !is_span(options.deployment->join_timeout_seconds))
+    fail("--join-timeout must be at most a year");
+  const bool joins = options.deployment && !options.deployment->task.empty();
+  for (const Costs::Straggler& straggler : options.stragglers) {
+    if (!is_span(straggler.delay_seconds) || !(straggler.probability >= 0 && straggler.probability <= 1)) {
+      fail("--straggle needs a probability from 0 to 1, and a delay of at most a year");
+    }
+    if (!joins && straggler.worker >= replication.workers + replication.backup_workers) {
+      fail("--straggle names worker:{}, but the workers are numbered up to {}", straggler.worker.value_or(0),
+           replication.workers + replication.backup_workers - 1);
+    }
+  }
+}
+
+std::optional<FileLock> take_run_directory(FileLock (*lock)(const std::filesystem::path&), JobContext& job) {
+  if (job.options.run_dir.empty()) return std::nullopt;
+  FileLock held = lock(job.options.run_dir);
+  adopt_run_directory(job.options.run_dir, job.model, job.replication);
+  return held;
+}
+
+std::shared_ptr<Scheduler> scheduler_for(const JobContext& job) {
+  if (job.options.threads != 0 || job.meeting.launcher_directory.empty()) return Scheduler::shared(job.options.threads);
+  const Replication& tasks = job.replication;
+  return Scheduler::shared(std::max(1, usable_cores() / (tasks.workers + tasks.backup_workers + tasks.ps)));
+}
+
+/// The chief and one worker that holds the shards, as in a cluster, but on one pool and without sockets.
+TrainingResult train_in_this_process(JobContext job) {
+  const auto job_lock = take_run_directory(lock_for_job, job);
+  const auto chief_lock = take_run_directory(lock_for_chief, job);
+  if (job.model.prepare) job.model.prepare();
+  const Signals signals({SIGINT, SIGTERM});
+  job.meeting.self = {protocol::Role::worker, 0};
+  Network chief_network(scheduler_for(job), TaskName{}.text());
+  Network worker_network(scheduler_for(job), job.meeting.self.text());
+  Network::pair(chief_network, worker_network);
+  job.meeting.find_chief = [&] { return chief_network.self().address; };
+  ChiefTask chief(chief_network, job);
+  MemberTask worker(worker_network, job);
+  chief.start();
+  worker.start(false);
+  Outcome<TrainingResult> result = attempt([&] { return chief.wait(); });
+  // Each calls into the other, so both stop before either is destroyed.
+  chief.stop();
+  worker.stop();
+  return result.take();
+}
+
+TrainingResult be_chief(JobContext job) {
+  const bool launched = !job.meeting.launcher_directory.empty();
+  const auto job_lock = launched ? std::nullopt : take_run_directory(lock_for_job, job);
+  const auto chief_lock = take_run_directory(lock_for_chief, job);
+  Network network(scheduler_for(job), job.meeting.self.text(), job.meeting.endpoint);
+  ChiefTask chief(network, job);
+  chief.start();
+  job.meeting.announce(network.self().address);
+  return chief.wait();
+}
+
+protocol::Outcome be_member(const JobContext& job) {
+  Network network(scheduler_for(job), job.meeting.self.text(), job.meeting.endpoint);
+  if (job.meeting.self.role == protocol::Role::worker && job.model.prepare) job.model.prepare();
+  MemberTask member(network, job);
+  member.start(true);
+  return member.wait();
+}
+
+/// The launcher has the user's terminal, so the result goes to it, and so does an error that a restart would not cure.
+[[noreturn]] void be_launched_task(const JobContext& job) {
+  ::prctl(PR_SET_NAME, std::filesystem::read_symlink("/proc/self/exe").filename().c_str());
+  const Signals signals({SIGTERM});
+  const std::filesystem::path& directory = job.meeting.launcher_directory;
+  int status = 0;
+  try {
+    if (job.meeting.self.role) {
+      be_member(job);
+      if (Signals::stop_requests() == 0) status = dismissed_status;
+    } else {
+      write_job_result(directory, be_chief(job));
+    }
+  } catch (...) {
+    write_job_result(directory, Failure::current());
+  }
+  std::exit(status);
+}
+
+TrainingResult be_task(const JobContext& job) {
+  const Signals signals({SIGINT, SIGTERM});
+  if (!job.meeting.self.role) return be_chief(job);
+  const protocol::Outcome outcome = be_member(job);
+  if (outcome.kind == protocol::Outcome::Kind::failed) throw Error(outcome.text);
+  constexpr int interrupted_status = 130;
+  std::exit(outcome.kind == protocol::Outcome::Kind::interrupted ? interrupted_status : 0);
+}
+
+}  // namespace
+}  // namespace detail
+
+TrainingResult train(const Model& model, const TrainingOptions& options) {
+  using namespace detail;
+  Replication replication = options.replication;
+  if (!options.deployment) {
+    if (replication.backup_workers != 0) fail("--backup-workers needs --workers");
+    replication.workers = 1;
+    replication.ps = 0;
+  }
+  std::optional<Meeting> meeting = find_meeting(options, replication);
+  check(model, options, replication);
+  JobContext job{model, options, replication, task_identity(model), meeting.value_or(Meeting{})};
+
+  if (!options.deployment) return train_in_this_process(std::move(job));
+  if (!meeting) {
+    const auto job_lock = take_run_directory(lock_for_job, job);
+    return launch(*options.deployment, replication, options.run_dir);
+  }
+  if (!job.meeting.launcher_directory.empty()) be_launched_task(job);
+  return be_task(job);
+}
+
+}  // namespace tensact

@@ -1,0 +1,93 @@
+#include "coordinator/worker_part.hpp"
+
+#include <random>
+
+#include "actors/state_kernels.hpp"
+#include "coordinator/protocol/progress.hpp"
+
+namespace tensact::detail {
+
+void WorkerPart::open(std::shared_ptr<Runtime> runtime, const std::vector<std::string>& holders) {
+  Topology topology = job_topology(runtime->self(), job_.replication, holders);
+  topology.declares_shards = false;
+  Graph graph = job_.model.loss.graph();
+  if (!fetch_.has_value()) {
+    const Value reported = [&] {
+      const DeviceScope at_first_holder = graph.device(topology.holders[0]);
+      return add_op(report_loss_op, {job_.model.loss}, {}, {});
+    }();
+    fetch_ = group({job_.model.step, reported});
+  }
+  session_.emplace(graph, std::move(runtime), std::move(topology));
+}
+
+void WorkerPart::close() {
+  delayed_.reset();
+  session_.reset();
+}
+
+double WorkerPart::delay_seconds(protocol::AttemptId attempt) const {
+  double total = 0;
+  std::minstd_rand::result_type position = 0;
+  for (const Costs::Straggler& straggler : job_.options.stragglers) {
+    if (straggler.worker && *straggler.worker != job_.meeting.self.index) continue;
+    std::seed_seq seeds{job_.model.loss.graph().seed(), attempt, protocol::generation_of(attempt), position++};
+    std::minstd_rand random(seeds);
+    if (std::bernoulli_distribution(straggler.probability)(random)) total += straggler.delay_seconds;
+  }
+  return total;
+}
+
+void WorkerPart::start(const protocol::Lease& lease) {
+  const double delay = delay_seconds(lease.attempt);
+  if (delay == 0) {
+    compute(lease);
+    return;
+  }
+  delayed_ = lease.attempt;
+  shell_.events.post_after(from_seconds(delay), [this, lease] {
+    if (delayed_ != lease.attempt) return;
+    delayed_.reset();
+    compute(lease);
+  });
+}
+
+void WorkerPart::compute(const protocol::Lease& lease) {
+  const Model& model = job_.model;
+  const std::int64_t per_epoch = protocol::Workload{model.examples_per_epoch, model.batch_size}.batches_per_epoch();
+  try {
+    const Feeds feeds = model.feeds(lease.batch / per_epoch, lease.batch % per_epoch);
+    // Random ops draw by the batch, so whoever computes it gets the same numbers.
+    const RunSettings settings{.draw = static_cast<std::uint64_t>(lease.batch),
+                               .attempt = AttemptTag{lease.batch, lease.attempt, lease.version}};
+    run_ = session_.value().start(
+        session_.value().prepare({&fetch_, 1}, feeds, {}, true), settings,
+        [this, attempt = lease.attempt](const Outcome<std::vector<Tensor>>& outcome) {
+          report(attempt, outcome.failure() != nullptr ? std::optional(*outcome.failure()) : std::nullopt);
+        });
+  } catch (...) {
+    report(lease.attempt, Failure::current());
+  }
+}
+
+void WorkerPart::cancel(protocol::AttemptId attempt) {
+  const Failure cancelled{Failure::Kind::cancelled, "the attempt was revoked"};
+  if (std::exchange(delayed_, std::nullopt)) {
+    report(attempt, cancelled);
+  } else if (session_) {
+    session_->runtime().client().fail(run_, cancelled);
+  }
+}
+
+void WorkerPart::report(protocol::AttemptId attempt, std::optional<Failure> failure) {
+  shell_.events.post([this, attempt, failure = std::move(failure)] {
+    if (!failure) {
+      member_.worker().finished(attempt);
+      return;
+    }
+    if (!is_passing(*failure)) member_.fail(failure->message);
+    member_.worker().failed(attempt, failure->message);
+  });
+}
+
+}  // namespace tensact::detail

@@ -1,0 +1,31 @@
+// All of Tensact's public interface.
+#pragma once
+
+#include <tensact/actors/executor.hpp>
+#include <tensact/coordinator/deployment.hpp>
+#include <tensact/coordinator/local_cluster.hpp>
+#include <tensact/coordinator/prediction.hpp>
+#include <tensact/coordinator/replication.hpp>
+#include <tensact/coordinator/status.hpp>
+#include <tensact/coordinator/training.hpp>
+#include <tensact/formats/checkpoint.hpp>
+#include <tensact/formats/idx.hpp>
+#include <tensact/ops/array.hpp>
+#include <tensact/ops/error.hpp>
+#include <tensact/ops/gradients.hpp>
+#include <tensact/ops/graph.hpp>
+#include <tensact/ops/linalg.hpp>
+#include <tensact/ops/math.hpp>
+#include <tensact/ops/random.hpp>
+#include <tensact/ops/shape.hpp>
+#include <tensact/ops/softmax.hpp>
+#include <tensact/ops/tensor.hpp>
+#include <tensact/ops/value.hpp>
+#include <tensact/ops/variable.hpp>
+#include <tensact/train/checkpoints.hpp>
+#include <tensact/train/dataset.hpp>
+#include <tensact/train/initializers.hpp>
+#include <tensact/train/job.hpp>
+#include <tensact/train/layers.hpp>
+#include <tensact/train/optimizers.hpp>
+#include <tensact/transport/keygen.hpp>

@@ -1,0 +1,11 @@
+test_programs += {'jobs': {
+  'sources': files(
+    'checkpoints_test.cpp',
+    'cluster_file_test.cpp',
+    'harness.cpp',
+    'recovery_test.cpp',
+    'refusals_test.cpp',
+    'training_test.cpp',
+  ),
+  'suite': 'system',
+}}

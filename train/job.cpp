@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <iostream>
+#include <tensact/train/job.hpp>
+
+#include "train/job_plan.hpp"
+#include "train/job_report.hpp"
+#include "train/refuse.hpp"
+
+namespace tensact {
+namespace {
+
+enum ExitStatus : std::uint8_t { done = 0, failed = 1, bad_input = 2, interrupted = 130 };
+
+ExitStatus complain(std::string message, ExitStatus status) {
+  // It may quote arguments and file names, which must not steer the terminal.
+  std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  detail::Progress::clear();
+  std::cerr << "tensact: " + message + '\n';
+  return status;
+}
+
+ExitStatus run_job(const detail::JobPlan& plan) {
+  const detail::JobFlags& flags = plan.flags;
+  const Model model = plan.model();
+  detail::Progress progress(model, flags.training);
+  detail::History history(flags.history);
+  TrainingOptions options = flags.training;
+  options.on_step = [&](const Step& step) {
+    history.add(step);
+    progress.show(step);
+    return true;
+  };
+  const TrainingResult result = train(model, options);
+
+  detail::Progress::clear();
+  detail::print_result(result, plan.graph, flags.json);
+  if (!result.interrupted) return std::cout.flush() ? done : complain("can't write the result to stdout", failed);
+  const char* advice = options.run_dir.empty() ? "without --run-dir, nothing was saved" : "the same command resumes";
+  return complain(fmt::format("interrupted at step {}; {}", result.steps, advice), interrupted);
+}
+
+}  // namespace
+
+int Job::main(int argc, char** argv, const std::function<void(Trainer&)>& build) const {
+  try {
+    const std::optional<detail::JobFlags> flags = detail::parse_job_flags(name_, defaults_, argc, argv);
+    if (!flags) return done;
+    detail::JobPlan plan(*flags);
+    Trainer trainer(plan);
+    build(trainer);
+    return run_job(plan);
+  } catch (const InvalidArgument& error) {
+    return complain(error.what(), bad_input);
+  } catch (const DataLoss& error) {
+    return complain(error.what(), bad_input);
+  } catch (const std::exception& error) {
+    return complain(error.what(), failed);
+  }
+}
+
+}  // namespace tensact

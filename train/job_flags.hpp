@@ -1,0 +1,27 @@
+// A job's command line.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <tensact/train/checkpoints.hpp>
+#include <tensact/train/job.hpp>
+
+namespace tensact::detail {
+
+struct JobFlags {
+  TrainingOptions training;
+  CheckpointSchedule schedule;
+  std::filesystem::path data;
+  std::int64_t batch_size = 0;
+  std::uint64_t seed = 0;
+  std::optional<std::string> optimizer;
+  std::optional<double> learning_rate;
+  std::filesystem::path history;
+  bool json = false;
+};
+
+/// None if it has printed the help. Throws `InvalidArgument` for bad usage.
+std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefaults& defaults, int argc, char** argv);
+
+}  // namespace tensact::detail

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <numeric>
+
+#include "train/job_plan.hpp"
+#include "train/refuse.hpp"
+
+namespace tensact {
+
+using detail::refuse;
+using detail::refuse_at;
+
+Graph& Trainer::graph() { return plan_->graph; }
+
+const std::filesystem::path& Trainer::data_path() const { return plan_->flags.data; }
+
+void Trainer::bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value> values, SourceLine line) {
+  if (!dataset) refuse_at(line, "input: the dataset is null");
+  if (plan_->dataset) refuse_at(line, "input: a job has one dataset");
+  const std::vector<Column> columns = dataset->columns();
+  if (columns.size() != values.size()) {
+    refuse_at(line, "input: the dataset has {0} columns, not {1}; write input<{0}>(...)", columns.size(),
+              values.size());
+  }
+  for (const Column& column : columns) {
+    Shape batch{unknown};
+    for (const std::int64_t size : column.shape) batch.push_back(size);
+    plan_->inputs.push_back(graph().placeholder(column.name, column.dtype, batch, line));
+  }
+  std::ranges::copy(plan_->inputs, values.begin());
+  plan_->dataset = std::move(dataset);
+}
+
+void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
+  if (value.shape().rank() != 0)
+    refuse_at(line, "metric: '{}' must be a scalar, not {}", name, to_string(value.shape()));
+  if (!plan_->metrics.emplace("test_" + name, value).second) refuse_at(line, "metric: there is a '{}' already", name);
+}
+
+void Trainer::minimize(const Value& loss, const Optimizer& optimizer, SourceLine line) {
+  if (plan_->step.has_value()) refuse_at(line, "minimize: a job has one loss");
+  const detail::JobFlags& flags = plan_->flags;
+  const std::optional<double> rate = flags.learning_rate ? flags.learning_rate : optimizer.rate();
+  Optimizer chosen = optimizer;
+  if (flags.optimizer) {
+    if (!rate) refuse("--optimizer needs --learning-rate, as this job's own optimizer states none");
+    chosen = optimizer_named(*flags.optimizer, *rate);
+  } else if (flags.learning_rate) {
+    chosen = optimizer.with_rate(*flags.learning_rate);
+  }
+  plan_->step = chosen.minimize(loss, line);
+  plan_->loss = loss;
+}
+
+namespace detail {
+
+Model JobPlan::model() const {
+  if (!dataset || !step.has_value()) refuse("a job must call its trainer's input and minimize");
+  const std::string& best = flags.schedule.keep_best;
+  if (!best.empty() && best != "loss" && !metrics.contains(best)) {
+    std::string names = "loss";
+    for (const auto& [name, value] : metrics) names += ", " + name;
+    refuse("--keep-best: this job has no metric '{}'; it has {}", best, names);
+  }
+  const std::int64_t examples = dataset->size(Split::train);
+  const auto shuffled_batch = [this, examples](std::int64_t epoch, std::int64_t batch) {
+    const std::int64_t first = batch * flags.batch_size;
+    return feeds_for(Split::train,
+                     shuffled_rows(examples, flags.seed, epoch, first, std::min(flags.batch_size, examples - first)));
+  };
+  return {.step = step,
+          .loss = loss,
+          .examples_per_epoch = examples,
+          .batch_size = flags.batch_size,
+          .feeds = shuffled_batch,
+          .prepare = [this] { dataset->prepare(Split::train); },
+          .evaluate = [this](Executor& executor) { return evaluate(executor); },
+          .data_fingerprint = dataset->fingerprint()};
+}
+
+Feeds JobPlan::feeds_for(Split split, std::span<const std::int64_t> rows) const {
+  std::vector<Tensor> columns = dataset->gather(split, rows);
+  if (columns.size() != inputs.size())
+    refuse("the dataset gave {} columns instead of {}", columns.size(), inputs.size());
+  Feeds feeds;
+  for (std::size_t i = 0; i < columns.size(); ++i) feeds.push_back({inputs[i], std::move(columns[i])});
+  return feeds;
+}
+
+Metrics JobPlan::evaluate(Executor& executor) const {
+  // Each batch reads every variable, so small ones would be slow.
+  const std::int64_t batch_size = std::max<std::int64_t>(flags.batch_size, 512);
+  const std::int64_t examples = dataset->size(Split::test);
+  if (metrics.empty() || examples == 0) return {};
+  dataset->prepare(Split::test);
+  Values fetches;
+  for (const auto& [name, value] : metrics) fetches.push_back(value);
+  Metrics means;
+  std::vector<std::int64_t> rows;
+  for (std::int64_t first = 0; first < examples; first += std::ssize(rows)) {
+    rows.resize(static_cast<std::size_t>(std::min(batch_size, examples - first)));
+    std::iota(rows.begin(), rows.end(), first);
+    const std::vector<Tensor> values = executor.run(fetches, feeds_for(Split::test, rows));
+    auto value = values.begin();
+    for (const auto& [name, fetch] : metrics) means[name] += value++->item() * static_cast<double>(rows.size());
+  }
+  for (auto& [name, mean] : means) mean /= static_cast<double>(examples);
+  return means;
+}
+
+}  // namespace detail
+}  // namespace tensact
