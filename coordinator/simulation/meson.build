@@ -1,0 +1,6 @@
+library_sources += files(
+  'network.cpp',
+  'prediction.cpp',
+  'shared_resource.cpp',
+  'timeline.cpp',
+)

@@ -51,7 +51,8 @@ struct Prediction {
 };
 
 /// Simulates `steps` steps without faults. The same arguments give the same result. Throws `InvalidArgument` for a
-/// replication that no job could use, and for costs that are missing, negative or not finite.
+/// replication that no job could use, for costs that are missing, negative or not finite, and past 10^7 steps or 10^6
+/// pairs of a worker and a task with shards.
 Prediction predict(const Replication& replication, const Costs& costs, std::int64_t steps, std::uint64_t seed = 0);
 
 }  // namespace tensact

@@ -1,0 +1,290 @@
+// The real machines, with a data plane that moves and computes nothing but takes the time that the costs say.
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <limits>
+#include <memory>
+#include <string_view>
+#include <tensact/coordinator/prediction.hpp>
+#include <unordered_map>
+
+#include "coordinator/protocol/coordinator.hpp"
+#include "coordinator/protocol/member.hpp"
+#include "coordinator/simulation/network.hpp"
+#include "coordinator/simulation/shared_resource.hpp"
+#include "ops/failure.hpp"
+
+namespace tensact {
+namespace detail::simulation {
+namespace {
+
+using namespace protocol;
+
+constexpr std::int64_t max_steps = 10'000'000;
+/// Workers x holders.
+constexpr std::int64_t max_links = 1'000'000;
+constexpr const char* chief_address = "chief";
+
+class Task;
+
+/// What all processes of a prediction share.
+struct World {
+  World(const Replication& replication, const Costs& costs, std::uint64_t seed)
+      : costs(costs),
+        holders(holder_count(replication)),
+        chance(seed),
+        network(
+            timeline, [latency = from_seconds(costs.latency_seconds)] { return latency; }, std::chrono::years(1)),
+        cores(timeline, costs.cores > 0 ? costs.cores : std::numeric_limits<double>::infinity()) {}
+
+  const Costs& costs;
+  int holders;
+  Chance chance;
+  Timeline timeline;
+  Network network;
+  SharedResource cores;
+  std::vector<Task*> holder_tasks;
+};
+
+class Task final : public Process, MemberPort, WorkerPort, HolderPort {
+ public:
+  Task(World& world, Role role, int index, bool holds)
+      : Process(world.timeline, task_name(role, index)),
+        world_(world),
+        index_(index),
+        member_({.self = {role, index, 1, address()}}, *this, role == Role::worker ? this : nullptr,
+                holds ? this : nullptr, now()),
+        sending_(world.timeline, 1),
+        receiving_(world.timeline, 1) {
+    world.network.start(*this);
+    if (holds) world.holder_tasks.push_back(this);
+    member_.chief_is_at(chief_address, now());
+  }
+
+  void receive(const std::string& peer, const Envelope& envelope) override { member_.receive(peer, envelope, now()); }
+
+ private:
+  void send(const std::string& peer, Envelope envelope) override {
+    world_.network.send(*this, peer, std::move(envelope));
+  }
+  void log(const std::string& /*line*/) override {}
+  void finish(const Outcome& /*outcome*/) override {}
+  void reset(Generation generation, const std::vector<std::string>& /*holders*/) override {
+    after({}, [this, generation] { member_.was_reset(generation); });
+  }
+
+  void start(const Lease& lease) override {
+    running_ = lease.attempt;
+    transfers_left_ = world_.holders;
+    for (Task* holder : world_.holder_tasks) {
+      world_.network.send_data(*this, holder->address(), [this, holder, lease](Process& /*holder*/) {
+        holder->workers_[lease.attempt] = this;
+        holder->member_.holder().request(lease);
+      });
+    }
+  }
+
+  void cancel(AttemptId attempt) override {
+    running_.reset();
+    if (computation_) world_.cores.cancel(*computation_);
+    after({}, [this, attempt] { member_.worker().failed(attempt, "cancelled"); });
+  }
+
+  void admit(AttemptId attempt) override {
+    Task* worker = workers_.extract(attempt).mapped();
+    transfer(*worker, world_.costs.read_bytes, [worker, attempt] { worker->read_arrived(attempt); });
+  }
+
+  void discard(AttemptId attempt) override { workers_.erase(attempt); }
+
+  void apply(const Commit& commit) override {
+    const auto summands = static_cast<double>(commit.contributions.size());
+    const double seconds = world_.costs.apply_seconds + world_.costs.sum_seconds * summands;
+    world_.cores.add(seconds / world_.holders, [this] { member_.holder().applied(member_.generation()); });
+  }
+
+  void pin(SnapshotId /*snapshot*/) override {}
+  void unpin(SnapshotId /*snapshot*/) override {}
+
+  void read_arrived(AttemptId attempt) {
+    if (running_ != attempt || --transfers_left_ > 0) return;
+    double pause = 0;
+    for (const Costs::Straggler& straggler : world_.costs.stragglers) {
+      const bool applies = straggler.worker.value_or(index_) == index_;
+      if (applies && world_.chance.happens(straggler.probability)) pause += straggler.delay_seconds;
+    }
+    after(from_seconds(pause), [this, attempt] {
+      if (running_ != attempt) return;
+      computation_ =
+          world_.cores.add(world_.chance.pick(world_.costs.compute_seconds), [this, attempt] { push(attempt); });
+    });
+  }
+
+  void push(AttemptId attempt) {
+    transfers_left_ = world_.holders;
+    for (Task* holder : world_.holder_tasks) {
+      transfer(
+          *holder, world_.costs.push_bytes, [holder, attempt] { holder->member_.holder().staged(attempt, 0.0); },
+          [this, attempt] {
+            if (running_ == attempt && --transfers_left_ == 0) member_.worker().finished(attempt);
+          });
+    }
+  }
+
+  /// Moves one holder's share of `bytes`. It has left once both interfaces, and the shared cores, have done their part.
+  void transfer(Task& to, std::int64_t bytes, Action arrived, Action left = {}) {
+    const auto leave = [this, &to, arrived = std::move(arrived), left = std::move(left)] {
+      world_.network.send_data(*this, to.address(), [arrived](Process& /*to*/) { arrived(); });
+      if (left) left();
+    };
+    const Costs& costs = world_.costs;
+    if (&to == this || bytes == 0 || costs.bytes_per_second == 0) {
+      after({}, leave);
+      return;
+    }
+    std::vector<SharedResource*> resources{&sending_, &to.receiving_};
+    if (costs.cores > 0) resources.push_back(&world_.cores);
+    const auto parts_left = std::make_shared<std::size_t>(resources.size());
+    for (SharedResource* resource : resources) {
+      resource->add(static_cast<double>(bytes) / world_.holders / costs.bytes_per_second, [parts_left, leave] {
+        if (--*parts_left == 0) leave();
+      });
+    }
+  }
+
+  World& world_;
+  int index_;
+  Member member_;
+  SharedResource sending_;
+  SharedResource receiving_;
+  std::optional<AttemptId> running_;
+  int transfers_left_ = 0;
+  std::optional<SharedResource::Job> computation_;
+  /// Of the attempts that wait for admission here.
+  std::unordered_map<AttemptId, Task*> workers_;
+};
+
+/// Nothing fails here, so it needs no ticks, and no lease expires.
+class Chief final : public Process, CoordinatorPort {
+ public:
+  Chief(World& world, const Settings& settings)
+      : Process(world.timeline, chief_address), world_(world), coordinator_(settings, *this, now()) {
+    world.network.start(*this);
+  }
+
+  void receive(const std::string& peer, const Envelope& envelope) override {
+    handle([this, peer, envelope] { coordinator_.receive(peer, envelope, now()); });
+  }
+
+  bool finished() const { return finished_; }
+
+  Prediction prediction() && {
+    const auto applied = static_cast<double>(prediction_.contributions_applied);
+    prediction_.contributions_per_second = applied / to_seconds(last_commit_ - first_lease_);
+    prediction_.mean_staleness = static_cast<double>(staleness_) / applied;
+    return std::move(prediction_);
+  }
+
+ private:
+  /// Messages, in and out, take their turns on one thread.
+  void handle(Action action) {
+    const double seconds = world_.costs.message_seconds;
+    if (world_.costs.cores > 0 && seconds > 0) world_.cores.add(seconds, [] {});
+    busy_until_ = std::max(busy_until_, now()) + from_seconds(seconds);
+    after(busy_until_ - now(), std::move(action));
+  }
+
+  void send(const std::string& peer, Envelope envelope) override {
+    handle([this, peer, envelope = std::move(envelope)] { world_.network.send(*this, peer, envelope); });
+  }
+  void log(const std::string& /*line*/) override {}
+  void finish(const Outcome& /*outcome*/) override { finished_ = true; }
+  void store_generation(Generation generation) override {
+    after({}, [this, generation] { coordinator_.generation_stored(generation, now()); });
+  }
+  void restore(Generation generation, const std::vector<std::string>& /*holders*/) override {
+    handle([this, generation] {
+      first_lease_ = last_commit_ = now();
+      coordinator_.restored(generation, {}, now());
+    });
+  }
+  void committed(const StepReport& report) override {
+    prediction_.step_seconds.push_back(to_seconds(now() - std::exchange(last_commit_, now())));
+    prediction_.contributions_applied = report.total_applied;
+    prediction_.contributions_dropped = report.total_dropped;
+    for (const std::int64_t staleness : report.staleness) staleness_ += staleness;
+  }
+  void save(SnapshotId /*snapshot*/, const Progress& /*progress*/) override {}
+  void conclude(Generation generation, const Progress& /*progress*/) override {
+    after({}, [this, generation] { coordinator_.concluded(generation); });
+  }
+  void abandon() override {}
+
+  World& world_;
+  Coordinator coordinator_;
+  Time busy_until_{};
+  Time first_lease_{};
+  Time last_commit_{};
+  std::int64_t staleness_ = 0;
+  Prediction prediction_;
+  bool finished_ = false;
+};
+
+void require_cost(std::string_view name, double cost) {
+  if (!std::isfinite(cost) || cost < 0) fail("predict: {} must be finite and not negative, but is {}", name, cost);
+}
+
+void validate(const Costs& costs, int workers) {
+  if (costs.compute_seconds.empty()) fail("predict: compute_seconds needs at least one sample");
+  for (const double seconds : costs.compute_seconds) {
+    require_cost("compute_seconds", seconds);
+    if (seconds == 0) fail("predict: compute_seconds must be above 0");
+  }
+  require_cost("read_bytes", static_cast<double>(costs.read_bytes));
+  require_cost("push_bytes", static_cast<double>(costs.push_bytes));
+  require_cost("latency_seconds", costs.latency_seconds);
+  require_cost("bytes_per_second", costs.bytes_per_second);
+  require_cost("apply_seconds", costs.apply_seconds);
+  require_cost("sum_seconds", costs.sum_seconds);
+  require_cost("message_seconds", costs.message_seconds);
+  require_cost("cores", costs.cores);
+  for (const Costs::Straggler& straggler : costs.stragglers) {
+    require_cost("a straggler's delay", straggler.delay_seconds);
+    require_cost("a straggler's probability", straggler.probability);
+    if (straggler.probability > 1) fail("predict: a straggler's probability is {}, above 1", straggler.probability);
+    if (const int worker = straggler.worker.value_or(0); worker < 0 || worker >= workers) {
+      fail("predict: worker:{} can't straggle in a job of {} workers", worker, workers);
+    }
+  }
+}
+
+Prediction run(const Replication& replication, const Costs& costs, std::int64_t steps, std::uint64_t seed) {
+  protocol::validate(replication);
+  const int workers = replication.workers + replication.backup_workers;
+  validate(costs, workers);
+  if (steps < 1 || steps > max_steps) fail("predict: steps must be from 1 to {}, not {}", max_steps, steps);
+  if (std::int64_t{workers} * holder_count(replication) > max_links) {
+    fail("predict: {} workers and {} tasks with shards need more than {} links", workers, holder_count(replication),
+         max_links);
+  }
+
+  World world(replication, costs, seed);
+  const Workload endless_epoch{std::numeric_limits<std::int64_t>::max(), 1, std::nullopt, steps};
+  Chief chief(world, {replication, endless_epoch});
+  std::deque<Task> tasks;
+  for (int index = 0; index < workers; ++index) tasks.emplace_back(world, Role::worker, index, replication.ps == 0);
+  for (int index = 0; index < replication.ps; ++index) tasks.emplace_back(world, Role::ps, index, true);
+  while (!chief.finished()) {
+    if (!world.timeline.advance()) fail<Error>("predict: the simulated job came to a halt");
+  }
+  return std::move(chief).prediction();
+}
+
+}  // namespace
+}  // namespace detail::simulation
+
+Prediction predict(const Replication& replication, const Costs& costs, std::int64_t steps, std::uint64_t seed) {
+  return detail::simulation::run(replication, costs, steps, seed);
+}
+
+}  // namespace tensact
