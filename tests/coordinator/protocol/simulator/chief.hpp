@@ -1,0 +1,55 @@
+// A simulated chief: the real coordinator machine, on a model of restores, saves and evaluation.
+#pragma once
+
+#include <optional>
+
+#include "coordinator/protocol/coordinator.hpp"
+#include "tests/coordinator/protocol/simulator/task.hpp"
+
+namespace tensact::testing {
+
+class Chief final : public Process, CoordinatorPort {
+ public:
+  Chief(World& world, const std::string& address, const Settings& settings);
+
+  void receive(const std::string& peer, const Envelope& envelope) override;
+  void link_lost(const std::string& peer) override;
+  void interrupt() { coordinator_.interrupt(now()); }
+
+ private:
+  /// A restore, save or evaluation: it asks every holder, and works on for a while when all have answered.
+  struct Run {
+    std::function<void(const std::vector<Weights>&)> succeed;
+    Action fail;
+    std::vector<Weights> answers;
+  };
+
+  void send(const std::string& peer, Envelope envelope) override;
+  void log(const std::string& line) override { world_.log(line); }
+  void finish(const Outcome& outcome) override;
+  void store_generation(Generation generation) override;
+  void restore(Generation generation, const std::vector<std::string>& holders) override;
+  void committed(const StepReport& report) override;
+  void save(SnapshotId snapshot, const Progress& progress) override;
+  void conclude(Generation generation, const Progress& progress) override;
+  void abandon() override { run_.reset(); }
+
+  void tick();
+  void begin(Run run, const std::function<void(Task&, const Task::Answer&)>& question);
+  void answered(std::uint64_t serial, std::optional<Weights> weights);
+  /// Takes the run, if it is still that one.
+  std::optional<Run> take(std::uint64_t serial);
+  void write_checkpoint(SnapshotId snapshot, const Checkpoint& checkpoint);
+
+  World& world_;
+  Coordinator coordinator_;
+  Generation generation_ = 0;
+  std::vector<std::string> holders_;
+  std::optional<Run> run_;
+  std::uint64_t runs_ = 0;
+  /// The step that this generation has last restored or saved.
+  std::int64_t durable_step_ = 0;
+  bool concluded_ = false;
+};
+
+}  // namespace tensact::testing
