@@ -12,7 +12,7 @@ constexpr int most_workers_without_ps = 24;
 
 Scenario::Scenario(std::uint64_t seed, Chance& chance) {
   const bool large = seed % 100 == 99;
-  worker_limit = large ? chance.pick(std::array{100, 300, 1000}) : chance.pick(std::array{2, 4, 4, 8, 16});
+  worker_limit = large ? std::array{100, 300, 1000}.at(seed / 100 % 3) : chance.pick(std::array{2, 4, 4, 8, 16});
   choose_cluster(chance, false);
 
   Workload& workload = settings.workload;
