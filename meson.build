@@ -54,6 +54,5 @@ stock_task = executable('tensact-task', 'coordinator/stock_task_main.cpp',
 install_subdir('include/tensact', install_dir: get_option('includedir'))
 
 subdir('examples')
-subdir('bench')
 subdir('cli')
 subdir('tests')

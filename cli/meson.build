@@ -1,0 +1,64 @@
+programs_dir = get_option('libexecdir') / 'tensact'
+# Only the workloads are timed, so the rest is built for a short compile time.
+quick_build = ['optimization=0']
+
+# What `tensact` shares with the program behind `tensact bench`.
+console = declare_dependency(
+  link_with: static_library('console', 'console/program.cpp', 'console/siblings.cpp', 'console/text.cpp',
+    dependencies: [tensact, fmt, json],
+    cpp_args: '-DTENSACT_PROGRAMS_DIR="@0@"'.format(programs_dir),
+    override_options: quick_build,
+  ),
+  include_directories: include_directories('..'),
+  dependencies: [tensact, fmt, json, cli11],
+  compile_args: '-DTENSACT_VERSION="@0@"'.format(meson.project_version()),
+)
+
+executable('tensact', 'main.cpp', 'reports.cpp',
+  dependencies: console,
+  override_options: quick_build,
+  install: true,
+  install_rpath: '$ORIGIN/../' + get_option('libdir'),
+)
+
+# Meson keeps a target in its own folder, so build/tensact is a link.
+run_command('ln', '-sfn', 'cli/tensact', meson.project_build_root() / 'tensact', check: true)
+
+# The part of `tensact bench` that tests drive directly.
+bench_reports = declare_dependency(
+  link_with: static_library('bench_reports',
+    'bench/replication/document.cpp',
+    'bench/replication/history.cpp',
+    'bench/replication/plot.cpp',
+    'bench/replication/report.cpp',
+    'bench/replication/report_json.cpp',
+    'bench/replication/report_simulation.cpp',
+    'bench/replication/study.cpp',
+    dependencies: console,
+    override_options: quick_build,
+  ),
+  dependencies: console,
+)
+
+bench_workloads = static_library('bench_workloads',
+  'bench/workloads/checkpoint.cpp',
+  'bench/workloads/classifier.cpp',
+  'bench/workloads/cluster.cpp',
+  'bench/workloads/kernels.cpp',
+  'bench/workloads/timing.cpp',
+  dependencies: console,
+)
+
+executable('tensact-bench',
+  'bench/main.cpp',
+  'bench/replication/command.cpp',
+  'bench/replication/experiment.cpp',
+  'bench/replication/simulation.cpp',
+  'bench/replication/subprocess.cpp',
+  link_with: bench_workloads,
+  dependencies: bench_reports,
+  override_options: quick_build,
+  install: true,
+  install_dir: programs_dir,
+  install_rpath: '$ORIGIN/../../' + get_option('libdir'),
+)

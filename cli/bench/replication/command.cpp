@@ -1,0 +1,54 @@
+#include "command.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <tensact/ops/error.hpp>
+
+#include "experiment.hpp"
+#include "report.hpp"
+#include "simulation.hpp"
+
+namespace tensact::bench {
+namespace {
+
+int usable_cores() {
+  cpu_set_t cores{};
+  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void make_writable_directory(const std::filesystem::path& directory) {
+  std::error_code error;
+  std::filesystem::create_directories(directory, error);
+  if (!error && ::access(directory.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) throw InvalidArgument("can't write the report into " + directory.string() + ": " + error.message());
+}
+
+void write_file(const std::filesystem::path& path, const std::string& content) {
+  std::ofstream file(path);
+  if (!(file << content).flush()) throw Error("can't write " + path.string());
+  std::cerr << "wrote " << console::printable(path.native()) << '\n';
+}
+
+}  // namespace
+
+void compare_replication(const StudyFlags& flags) {
+  check_flags(flags);
+  const std::filesystem::path directory = flags.output;
+  make_writable_directory(directory);
+
+  Study study{.flags = flags, .cores = usable_cores(), .scenarios = run_trials(flags)};
+  study.target_loss = flags.target_loss.value_or(automatic_target(study.scenarios));
+  if (flags.simulate) add_simulation(study);
+
+  const Document document = report_document(study);
+  const std::string json = console::to_line(report_json(study));
+  std::cout << (flags.json ? json : to_text(document)) << std::flush;
+  write_file(directory / "report.html", to_html(document));
+  write_file(directory / "report.json", json);
+}
+
+}  // namespace tensact::bench

@@ -1,0 +1,31 @@
+// Running the job for real.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "study.hpp"
+
+namespace tensact::bench {
+
+struct JobRun {
+  std::vector<Step> commits;
+  std::int64_t variable_bytes = 0;
+};
+
+/// Runs the study's job once, with `arguments` and then the user's own.
+JobRun run_job(const StudyFlags& flags, std::vector<std::string> arguments);
+
+/// One number of the JSON object that a program printed last.
+double number_in(const std::string& json_output, const std::string& key);
+
+std::vector<Costs::Straggler> stragglers_of(const std::string& pattern);
+
+/// Runs every trial, one after another, with a line of progress on stderr for each.
+std::vector<Scenario> run_trials(const StudyFlags& flags);
+
+/// Refuses flags that would make a later trial fail, before minutes are spent on the earlier ones.
+void check_flags(const StudyFlags& flags);
+
+}  // namespace tensact::bench

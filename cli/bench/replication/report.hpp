@@ -1,0 +1,25 @@
+// The findings of a study, for people and for programs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/console/program.hpp"
+#include "document.hpp"
+#include "study.hpp"
+
+namespace tensact::bench {
+
+Document report_document(const Study& study);
+console::Json report_json(const Study& study);
+
+/// The part of the document that `--simulate` adds.
+std::vector<Section> simulation_sections(const Study& study, const Simulation& simulation);
+
+/// `value` with that many decimals, commas between thousands, and then `unit`. A dash if it is `missing`.
+std::string figure(double value, int decimals, const std::string& unit = "");
+
+/// For each pattern of `scenarios` that has this many workers, the speed-up of `sync` against its backups.
+Plot speedup_plot(const std::vector<Scenario>& scenarios, int workers);
+
+}  // namespace tensact::bench

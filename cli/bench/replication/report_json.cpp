@@ -1,0 +1,119 @@
+// The report for programs. A figure that could not be had is null.
+#include <nlohmann/json.hpp>
+
+#include "cli/bench/modes.hpp"
+#include "report.hpp"
+
+namespace tensact::bench {
+namespace {
+
+using console::Json;
+
+Json json_of(const Speed& speed) {
+  Json step_ms{{"mean", average(speed.step_seconds) * 1e3}};
+  for (const int percent : {10, 50, 90, 99}) {
+    step_ms["p" + std::to_string(percent)] = percentile(speed.step_seconds, percent) * 1e3;
+  }
+  return {{"examples_per_second", speed.examples_per_second},
+          {"step_ms", step_ms},
+          {"mean_staleness", speed.mean_staleness},
+          {"dropped_share", speed.dropped_share}};
+}
+
+Json json_of(const Scenario& scenario, const Trial& trial, bool is_simulated) {
+  const Replication& replication = trial.replication;
+  Json run{{"simulated", is_simulated},
+           {"workers", replication.workers},
+           {"ps", replication.ps},
+           {"straggle", scenario.pattern},
+           {"mode", name_of(replication.mode)},
+           {"backup_workers", replication.backup_workers},
+           {"staleness_bound", replication.mode == Mode::bounded ? Json(replication.staleness) : Json()},
+           {"speedup", scenario.speedup(trial)}};
+  run.update(json_of(trial.summary.speed));
+  return run;
+}
+
+Json real_run(const Scenario& scenario, const Trial& trial, double target) {
+  const Summary& summary = trial.summary;
+  Json loss = Json::array();
+  for (const Point& point : thinned(summary.loss)) {
+    loss.push_back({point.x, point.y});
+  }
+  Json run = json_of(scenario, trial, /*is_simulated=*/false);
+  run.update(Json{{"examples", summary.examples},
+                  {"seconds", summary.seconds},
+                  {"max_staleness", summary.max_staleness},
+                  {"contributions_applied", summary.applied},
+                  {"contributions_dropped", summary.dropped},
+                  {"seconds_to_target", seconds_to_reach(summary, target)},
+                  {"loss_by_seconds", loss}});
+  if (trial.predicted) run["predicted"] = json_of(*trial.predicted);
+  return run;
+}
+
+Json json_of(const Costs& costs) {
+  return {{"compute_seconds_median", median(costs.compute_seconds)},
+          {"read_bytes", costs.read_bytes},
+          {"push_bytes", costs.push_bytes},
+          {"latency_seconds", costs.latency_seconds},
+          {"bytes_per_second", costs.bytes_per_second},
+          {"apply_seconds", costs.apply_seconds},
+          {"sum_seconds", costs.sum_seconds},
+          {"message_seconds", costs.message_seconds}};
+}
+
+Json json_of(const SimulatorError& error) {
+  return {{"throughput_median", error.throughput_median},
+          {"throughput_worst", error.throughput_worst},
+          {"step_median", error.step_median},
+          {"step_worst", error.step_worst}};
+}
+
+Json json_of(const Study& study, const Simulation& simulation) {
+  Json runs = Json::array();
+  Json curves = Json::array();
+  for (const Scenario& scenario : simulation.scenarios) {
+    for (const Trial& trial : scenario.trials) {
+      runs.push_back(json_of(scenario, trial, /*is_simulated=*/true));
+    }
+    const BackupCurve curve = backup_curve(scenario);
+    curves.push_back({{"workers", scenario.workers},
+                      {"straggle", scenario.pattern},
+                      {"median_step_seconds", curve.step_seconds},
+                      {"normalized_speedup", curve.normalized_speedup},
+                      {"shortest_step_backups", curve.shortest_step},
+                      {"best_use_backups", curve.best_use}});
+  }
+  return {{"costs", json_of(simulation.costs)},
+          {"error", json_of(simulator_error(study.scenarios))},
+          {"runs", runs},
+          {"backup_curves", curves},
+          {"paper",
+           {{"workers", paper::workers},
+            {"shortest_step_backups", paper::shortest_step},
+            {"best_use_backups", paper::best_use},
+            {"best_normalized_speedup", paper::normalized_speedup}}}};
+}
+
+}  // namespace
+
+Json report_json(const Study& study) {
+  Json runs = Json::array();
+  for (const Scenario& scenario : study.scenarios) {
+    for (const Trial& trial : scenario.trials) {
+      runs.push_back(real_run(scenario, trial, study.target_loss));
+    }
+  }
+  Json report{{"workload", "replication"},
+              {"job", study.flags.job},
+              {"job_arguments", study.flags.job_arguments},
+              {"cores", study.cores},
+              {"threads", study.flags.threads},
+              {"target_loss", study.target_loss},
+              {"runs", runs}};
+  if (study.simulation) report["simulation"] = json_of(study, *study.simulation);
+  return report;
+}
+
+}  // namespace tensact::bench

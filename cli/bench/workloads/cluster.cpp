@@ -1,0 +1,86 @@
+#include "cluster.hpp"
+
+#include <tensact/ops/error.hpp>
+#include <tensact/ops/math.hpp>
+#include <tensact/train/optimizers.hpp>
+
+#include "cli/bench/modes.hpp"
+
+namespace tensact::bench {
+
+TrainingOptions training_options(const Flags& flags) {
+  const ClusterFlags& cluster = flags.cluster;
+  TrainingOptions options{
+      .deployment = Deployment{.transport = cluster.transport == "tcp" ? Transport::tcp : Transport::ipc,
+                               .key = cluster.key,
+                               .insecure = cluster.insecure},
+      .replication = {.mode = mode_named(cluster.mode),
+                      .workers = cluster.workers,
+                      .ps = cluster.ps,
+                      .backup_workers = cluster.backup_workers,
+                      .staleness = cluster.staleness},
+      .threads = flags.threads,
+  };
+  if (!cluster.straggle.empty()) options.stragglers = parse_stragglers(cluster.straggle);
+  if (cluster.straggler_ms > 0) {
+    const int last = cluster.workers + cluster.backup_workers - 1;
+    options.stragglers.push_back({.worker = last, .delay_seconds = cluster.straggler_ms / 1e3});
+  }
+  return options;
+}
+
+Model null_model(Graph& graph) {
+  const std::vector<Variable> variables = graph.variables();
+  Values gradients;
+  for (const Variable& variable : variables) {
+    gradients.push_back(variable * 1e-3);
+  }
+  return {.step = SGD(0.1).apply(gradients, variables),
+          .loss = graph.constant(Tensor::scalar(0.0F)),
+          .examples_per_epoch = 1'000'000'000,
+          .batch_size = 1,
+          .feeds = [](std::int64_t /*epoch*/, std::int64_t /*batch*/) { return Feeds{}; }};
+}
+
+Metrics measure_in_chief(Model model, const TrainingOptions& options, const std::function<Metrics()>& figures) {
+  model.evaluate = [&](Executor& /*trained*/) { return figures(); };
+  const TrainingResult result = train(model, options);
+  if (result.interrupted) throw Cancelled("interrupted");
+  if (result.restarts > 0) throw Error("a task was restarted during the measurement; run it again");
+  return result.metrics;
+}
+
+Result sample_training(const Model& model, const Flags& flags, Sampler sampler,
+                       const std::function<Result(const Sampler&)>& summary) {
+  TrainingOptions options = training_options(flags);
+  const int commits = commits_per_step(options.replication);
+  Step previous;
+  std::int64_t dropped = 0;
+  options.on_step = [&](const Step& step) {
+    dropped = step.total_dropped;
+    if (step.number % commits != 0) return true;
+    const bool wants_more = sampler.add(step.seconds - previous.seconds, step.total_examples - previous.total_examples);
+    previous = step;
+    return wants_more;
+  };
+
+  // Only numbers come back from the chief. The names of the metric and the unit are the same in every process.
+  Result result = summary(sampler);
+  result.extra = measure_in_chief(model, options, [&] {
+    Result measured = summary(sampler);
+    measured.extra.insert({{"value", measured.value}, {"contributions_dropped", dropped}});
+    return measured.extra;
+  });
+  result.value = result.extra.at("value");
+  result.extra.erase("value");
+  result.extra["largest_task_rss_mb"] = largest_child_rss_mb();
+  return result;
+}
+
+Result null_step(const Flags& flags) {
+  Graph graph;
+  graph.variable("weights", float32, flags.model == "dense" ? Shape{flags.floats} : Shape{}, Initializer::constant(1));
+  return sample_training(null_model(graph), flags, Sampler(flags.seconds), &Sampler::step_time);
+}
+
+}  // namespace tensact::bench

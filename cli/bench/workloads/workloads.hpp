@@ -1,0 +1,59 @@
+// The workloads of `tensact bench`. Each does the work of its namesake in bench/peers/.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "timing.hpp"
+
+namespace tensact::bench {
+
+/// The flags of a job that shape its cluster.
+struct ClusterFlags {
+  /// Backup workers are further ones.
+  int workers = 1;
+  int ps = 1;
+  std::string mode = "sync";
+  int staleness = 0;
+  int backup_workers = 0;
+  std::string straggle;
+  /// A delay for every batch of the last worker.
+  int straggler_ms = 0;
+  std::string transport = "ipc";
+  std::string key;
+  bool insecure = false;
+};
+
+/// Each workload reads its own part.
+struct Flags {
+  int threads = 2;
+  double seconds = 3;
+  std::string graph = "chain";
+  std::string passes = "off";
+  int epochs = 0;
+  int size = 4096;
+  std::string model = "scalar";
+  std::int64_t floats = 25'000'000;
+  int mebibytes = 1024;
+  std::string pause = "on";
+  ClusterFlags cluster;
+};
+
+/// Scalar additions: one, a chain of 1000, or 1000 independent ones.
+Result dispatch(const Flags& flags);
+/// The product of two square matrices.
+Result square_matmul(const Flags& flags);
+
+/// Steps of the 784-512-256-10 classifier on Fashion-MNIST, with the time to assemble each batch.
+Result mlp(const Flags& flags);
+/// From the start of the process to the end of the classifier's first step.
+Result startup(const Flags& flags);
+Result replicated_mlp(const Flags& flags);
+
+/// Replicated steps that only read the variables and push them back, scaled.
+Result null_step(const Flags& flags);
+
+/// A durable save, its restore, and how much a save in the background holds up training.
+Result checkpoint(const Flags& flags);
+
+}  // namespace tensact::bench

@@ -1,0 +1,100 @@
+// The `tensact` program.
+#include <unistd.h>
+
+#include <cerrno>
+#include <iostream>
+#include <span>
+#include <system_error>
+#include <tensact/formats/checkpoint.hpp>
+#include <tensact/transport/keygen.hpp>
+
+#include "console/program.hpp"
+#include "console/siblings.hpp"
+#include "console/subcommands.hpp"
+#include "console/text.hpp"
+#include "reports.hpp"
+
+namespace tensact::cli {
+namespace {
+
+using console::printable;
+
+/// Replaces this process, so that signals and the exit status need no forwarding.
+[[noreturn]] void become(const std::filesystem::path& program, std::span<char*> arguments) {
+  std::string name = program;
+  std::vector<char*> argv{name.data()};
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  argv.push_back(nullptr);
+  ::execv(name.c_str(), argv.data());
+  const int cause = errno;
+  throw Error("can't run " + name + ": " + std::generic_category().message(cause));
+}
+
+/// `train` and `bench` are other programs, which read their own flags.
+void hand_over(std::span<char*> arguments) {
+  const std::string command = arguments.empty() ? "" : arguments[0];
+  if (command == "bench") become(console::bench_program(), arguments.subspan(1));
+  if (command != "train") return;
+  const std::string job = arguments.size() < 2 ? "" : arguments[1];
+  if (job == "--help" || job == "-h") return;
+  const std::filesystem::path program = console::job_program(job.starts_with('-') ? "" : job);
+  become(program, arguments.subspan(2));
+}
+
+void export_model(const std::string& source, const std::filesystem::path& model_dir) {
+  const ExportResult result = export_weights(source, model_dir);
+  for (const std::string& damage : result.skipped) {
+    std::cerr << "tensact: skipped a checkpoint: " << printable(damage) << '\n';
+  }
+  std::cout << "wrote " << printable((model_dir / "model.safetensors").native()) << " from "
+            << printable(result.checkpoint.native()) << '\n';
+}
+
+void run(int argc, char** argv) {
+  if (argc > 1) hand_over(std::span(argv, argc).subspan(1));
+
+  CLI::App app("Trains dataflow graphs on actors, in one process or on a cluster.", "tensact");
+  app.set_version_flag("--version", "tensact " TENSACT_VERSION);
+  std::string path;
+  std::string output;
+  bool as_json = false;
+
+  CLI::App* train = app.add_subcommand("train", "Run an example job");
+  train->add_option("JOB", path, "One of: " + printable(console::joined(console::job_names())))->required();
+  train->footer("For a job's flags, run `tensact train JOB --help`.");
+
+  CLI::App* status = app.add_subcommand("status", "Show a job's step, and what each of its tasks is doing");
+  status->add_option("RUN_DIR", path, "The job's --run-dir")->required();
+  status->callback([&] { std::cout << status_report(path, as_json); });
+
+  CLI::App* inspect = app.add_subcommand("inspect", "Describe and verify a checkpoint or a data file");
+  inspect->add_option("PATH", path, "A checkpoint, a run directory (for its newest one), or an IDX file")->required();
+  inspect->callback([&] { std::cout << inspection_report(path, as_json); });
+
+  for (CLI::App* command : {status, inspect}) {
+    command->add_flag("--json", as_json, "Print one JSON object");
+  }
+
+  CLI::App* exporter = app.add_subcommand("export", "Write a job's weights as one safetensors file");
+  exporter->add_option("RUN_DIR", path, "A run directory (for its newest undamaged checkpoint), or a checkpoint")
+      ->required();
+  exporter->add_option("-o,--output", output, "Gets model.safetensors")->type_name("MODEL_DIR")->required();
+  exporter->callback([&] { export_model(path, output); });
+
+  CLI::App* keygen = app.add_subcommand("keygen", "Make a key for a job over TCP");
+  keygen->add_option("FILE", path, "The new key file")->required();
+  keygen->callback([&] {
+    write_new_key(path);
+    std::cout << "wrote " << printable(path) << "; keep it secret, and give it to every task with --key\n";
+  });
+
+  app.add_subcommand("bench", "Measure a workload, or compare ways to replicate a job");
+  console::run_subcommand(app, "command", argc, argv);
+}
+
+}  // namespace
+}  // namespace tensact::cli
+
+int main(int argc, char** argv) {
+  return tensact::console::exit_status_of([&] { tensact::cli::run(argc, argv); });
+}

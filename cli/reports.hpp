@@ -1,0 +1,14 @@
+// What the commands of `tensact` print.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace tensact::cli {
+
+std::string status_report(const std::filesystem::path& run_dir, bool as_json);
+
+/// Verifies and describes a checkpoint, the newest one of a run directory, or an IDX file.
+std::string inspection_report(const std::filesystem::path& path, bool as_json);
+
+}  // namespace tensact::cli
