@@ -1,0 +1,71 @@
+"""gensim baseline: python gensim_peer.py cbow [--flags].
+
+Trains word2vec CBOW on the lower-cased alphabetic tokens of a gzip text and reports raw
+words per second, counted before min_count and subsampling. The first epoch warms up.
+"""
+
+from __future__ import annotations
+
+import gzip
+import re
+import statistics
+import tempfile
+from pathlib import Path
+
+import gensim
+from gensim.models import Word2Vec
+
+import peer_common as common
+from peer_common import Args, Result
+
+SENTENCE_WORDS = 1000
+FLAGS = {
+    "text": "/usr/share/dictd/gcide.dict.dz",
+    "input": ("corpus_file", "memory"),
+    "epochs": 3,
+}
+
+
+def read_sentences(path: Path) -> list[list[str]]:
+    """Split a gzip text into fixed-length runs of tokens."""
+    text = gzip.decompress(path.read_bytes()).lower().decode("latin-1")
+    words = re.findall("[a-z]+", text)
+    return [words[i : i + SENTENCE_WORDS] for i in range(0, len(words), SENTENCE_WORDS)]
+
+
+def cbow(args: Args) -> Result:
+    """Return the median throughput of an epoch."""
+    sentences = read_sentences(Path(args.text))
+    words = sum(map(len, sentences))
+    model = Word2Vec(
+        vector_size=128,
+        window=5,
+        negative=5,
+        min_count=5,
+        sample=1e-3,
+        workers=args.threads,
+    )
+    vocab_s = common.timed(lambda: model.build_vocab(sentences))
+    with tempfile.TemporaryDirectory() as directory:
+        source: dict[str, object]
+        if args.input == "corpus_file":
+            path = Path(directory) / "corpus.txt"
+            path.write_text("".join(" ".join(line) + "\n" for line in sentences))
+            source = {"corpus_file": str(path)}
+        else:
+            source = {"corpus_iterable": sentences}
+        times = [
+            common.timed(lambda: model.train(total_words=words, epochs=1, **source)) for _ in range(args.epochs + 1)
+        ]
+    extra = {"words": words, "vocab": len(model.wv), "build_vocab_s": vocab_s}
+    return Result("throughput", words / statistics.median(times[1:]), "words/s", extra)
+
+
+def main() -> None:
+    """Run the workload and print its JSON line."""
+    args = common.parse_args(__doc__, {"cbow": FLAGS})
+    common.report("gensim", gensim.__version__, args, cbow(args))
+
+
+if __name__ == "__main__":
+    main()
