@@ -63,7 +63,8 @@ class Executor {
   ~Executor();
 
   /// Computes `fetches`, and nothing that they don't need.
-  std::vector<Tensor> run(const Values& fetches, const Feeds& feeds = {}, const RunOptions& options = {}, SourceLine line = {});
+  std::vector<Tensor> run(const Values& fetches, const Feeds& feeds = {}, const RunOptions& options = {},
+                          SourceLine line = {});
   std::vector<Tensor> run(std::initializer_list<Value> fetches, const Feeds& feeds = {}, const RunOptions& options = {},
                           SourceLine line = {});
   Tensor run(const Value& fetch, const Feeds& feeds = {}, const RunOptions& options = {}, SourceLine line = {});
@@ -74,16 +75,25 @@ class Executor {
   void restore(const std::filesystem::path& directory, SourceLine line = {});
   /// For fine-tuning: loads the values of the named variables only, and lets their optimizers start anew.
   void restore(const std::filesystem::path& directory, const std::vector<std::string>& variables, SourceLine line = {});
+  /// So that `{"w"}` is a list of names, and not a source line.
+  void restore(const std::filesystem::path& directory, std::initializer_list<std::string> variables,
+               SourceLine line = {}) {
+    restore(directory, std::vector(variables), line);
+  }
 
  private:
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 
-/// The same three as effects in a graph, which `after` can order.
+/// The same as effects in a graph, which `after` can order. Within a run, a save is a read and a restore is a write.
 Value save(Graph& graph, const std::filesystem::path& directory, SourceLine line = {});
 Value restore(Graph& graph, const std::filesystem::path& directory, SourceLine line = {});
 Value restore(Graph& graph, const std::filesystem::path& directory, const std::vector<std::string>& variables,
               SourceLine line = {});
+inline Value restore(Graph& graph, const std::filesystem::path& directory, std::initializer_list<std::string> variables,
+                     SourceLine line = {}) {
+  return restore(graph, directory, std::vector(variables), line);
+}
 
 }  // namespace tensact
