@@ -20,9 +20,7 @@ Tensor directory_tensor(const std::filesystem::path& directory) {
 
 Value add_write_files(const Value& directory, SourceLine line) { return add_op(save_op, {directory}, {}, line); }
 
-Value add_save(const Value& directory, SourceLine line) {
-  return add_op(commit_checkpoint_op, {directory, add_write_files(directory, line)}, {}, line);
-}
+Value add_save(const Value& directory, SourceLine line) { return add_op(commit_checkpoint_op, {directory}, {}, line); }
 
 Value add_restore(const Value& directory, const std::optional<std::vector<std::string>>& variables, SourceLine line) {
   if (!variables) return add_op(restore_op, {directory}, {}, line);

@@ -4,6 +4,7 @@
 
 #include "actors/state_kernels.hpp"
 #include "ops/array/rows.hpp"
+#include "ops/passes/passes.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -19,6 +20,7 @@ class Placer {
       for (Port& input : node.inputs) renumber(input.node);
       std::ranges::for_each(node.controls, renumber);
       if (node.device.empty() || node.op == &constant_op) node.device = topology_.tasks[0].name;
+      for (Port& input : node.inputs) input.node = whole_variable_on(node.device, input.node);
       renumbered.push_back(expand(std::move(node)));
     }
     placed_.parameters = program.parameters;
@@ -26,7 +28,7 @@ class Placer {
     std::ranges::for_each(placed_.parameters, renumber);
     for (Port& result : placed_.results) renumber(result.node);
     order_reads_before_writes();
-    return std::move(placed_);
+    return copied_concat_ ? prune(std::move(placed_)) : std::move(placed_);
   }
 
  private:
@@ -51,14 +53,29 @@ class Placer {
   std::int32_t expand(Node node) {
     if (node.op == &variable_op) return expand_read(node);
     if (is_write(node.op)) return expand_write(node);
-    if (node.op == &save_op) return concatenate(node, on_each_holder(node, save_op));
-    if (node.op == &restore_op) {
-      Node load = node;
-      load.controls = on_each_holder(node, read_checkpoint_op);
-      load.inputs.clear();
-      return join(node, on_each_holder(load, load_checkpoint_op));
+    if (node.op == &save_op) return expand_save(node);
+    if (node.op == &restore_op) return expand_restore(std::move(node));
+    if (node.op == &commit_checkpoint_op) {
+      Node save = node;
+      save.outputs = save_op.shape({}, {});
+      node.inputs.push_back({expand_save(save), 0});
     }
     return append(std::move(node));
+  }
+
+  std::int32_t expand_save(const Node& node) {
+    const std::vector<std::int32_t> saves = on_each_holder(node, save_op);
+    for (const std::int32_t save : saves) whole_task_accesses_[at(save).device].reads.push_back(save);
+    return concatenate(node, saves);
+  }
+
+  std::int32_t expand_restore(Node node) {
+    node.attributes.set("restore", std::ssize(placed_.nodes));
+    node.controls = on_each_holder(node, read_checkpoint_op);
+    node.inputs.clear();
+    std::vector<std::int32_t> loads = on_each_holder(node, load_checkpoint_op);
+    for (const std::int32_t load : loads) whole_task_accesses_[at(load).device].writes.push_back(load);
+    return join(node, std::move(loads));
   }
 
   std::int32_t expand_read(const Node& node) {
@@ -73,7 +90,23 @@ class Placer {
                               .device = piece.task}));
       accesses_[{variable, piece.first_row}].reads.push_back(reads.back());
     }
-    return concatenate(node, reads);
+    const std::int32_t whole = concatenate(node, reads);
+    if (reads.size() > 1) whole_variables_[whole][node.device] = whole;
+    return whole;
+  }
+
+  /// Each task that uses a sharded variable joins the shards itself, so that they come straight to it. Any other node
+  /// stays where it is.
+  std::int32_t whole_variable_on(const std::string& task, std::int32_t id) {
+    const auto copies = whole_variables_.find(id);
+    if (copies == whole_variables_.end()) return id;
+    if (!copies->second.contains(task)) {
+      Node& copy = placed_.nodes.emplace_back(at(id));
+      copy.device = task;
+      copies->second[task] = static_cast<std::int32_t>(placed_.nodes.size()) - 1;
+      copied_concat_ = true;
+    }
+    return copies->second[task];
   }
 
   std::int32_t expand_write(const Node& node) {
@@ -129,20 +162,29 @@ class Placer {
                    .device = whole.device});
   }
 
-  /// A write waits for each read of its shard, but for those that `after` has put behind it.
+  /// A save counts as a read of every shard on its task, and a restore as a write.
   void order_reads_before_writes() {
-    bool reorder = false;
-    for (const auto& [shard, accesses] : accesses_) {
-      for (const std::int32_t read : accesses.reads) {
-        const std::vector<bool> before = at(read).controls.empty() ? std::vector<bool>() : ancestors_of(read);
-        for (const std::int32_t write : accesses.writes) {
-          if (!before.empty() && before[static_cast<std::size_t>(write)]) continue;
-          at(write).controls.push_back(read);
-          reorder = reorder || read > write;
-        }
+    for (const auto& [shard, own] : accesses_) {
+      const Accesses& shared = whole_task_accesses_[at(own.reads.empty() ? own.writes[0] : own.reads[0]).device];
+      order(own.reads, own.writes);
+      order(own.reads, shared.writes);
+      order(shared.reads, own.writes);
+    }
+    for (const auto& [task, shared] : whole_task_accesses_) order(shared.reads, shared.writes);
+    if (out_of_order_) sort_topologically();
+  }
+
+  /// Each write waits for each read, but for those that `after` has put behind it.
+  void order(const std::vector<std::int32_t>& reads, const std::vector<std::int32_t>& writes) {
+    if (writes.empty()) return;
+    for (const std::int32_t read : reads) {
+      const std::vector<bool> before = sources_of(at(read)).empty() ? std::vector<bool>() : ancestors_of(read);
+      for (const std::int32_t write : writes) {
+        if (!before.empty() && before[static_cast<std::size_t>(write)]) continue;
+        at(write).controls.push_back(read);
+        out_of_order_ = out_of_order_ || read > write;
       }
     }
-    if (reorder) sort_topologically();
   }
 
   static std::vector<std::int32_t> sources_of(const Node& node) {
@@ -193,6 +235,11 @@ class Placer {
   const Topology& topology_;
   Program placed_;
   std::map<ShardId, Accesses> accesses_;
+  std::map<std::string, Accesses> whole_task_accesses_;
+  /// For each node that joins the shards of a variable, its copies by task.
+  std::map<std::int32_t, std::map<std::string, std::int32_t>> whole_variables_;
+  bool copied_concat_ = false;
+  bool out_of_order_ = false;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ void RunToken::release(Run* run) noexcept {
   if (run->tokens_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const std::unique_ptr<Run> finished(run);
   run->inputs.clear();
-  run->loaded.clear();
+  run->loaded_.clear();
   run->observer_.on_finish(*run);
 }
 
@@ -42,6 +42,16 @@ Outcome<std::vector<Tensor>> Run::take_results() {
 void Run::stage(ShardId shard, Write write) {
   const std::lock_guard lock(staging_mutex_);
   contribution.writes[{write.serial, shard}] = std::move(write);
+}
+
+void Run::keep_loaded(std::int64_t restore, LoadedShards shards) {
+  const std::lock_guard lock(staging_mutex_);
+  loaded_[restore] = std::move(shards);
+}
+
+LoadedShards Run::take_loaded(std::int64_t restore) {
+  const std::lock_guard lock(staging_mutex_);
+  return std::move(loaded_[restore]);
 }
 
 }  // namespace tensact::detail

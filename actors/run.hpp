@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -65,6 +66,9 @@ class Run {
   Outcome<std::vector<Tensor>> take_results();
 
   void stage(ShardId shard, Write write);
+  /// Keeps what one restore has read and verified, until every task has.
+  void keep_loaded(std::int64_t restore, LoadedShards shards);
+  LoadedShards take_loaded(std::int64_t restore);
 
   const RunId id;
   const RunSettings settings;
@@ -75,8 +79,6 @@ class Run {
   std::vector<Tensor> results;
 
   Contribution contribution;
-  /// What `restore` has read and verified, until every task has.
-  LoadedShards loaded;
 
  private:
   friend class RunToken;
@@ -87,6 +89,7 @@ class Run {
   std::atomic<bool> failed_ = false;
   std::optional<Failure> failure_;
   std::mutex staging_mutex_;
+  std::map<std::int64_t, LoadedShards> loaded_;
 };
 
 }  // namespace tensact::detail

@@ -81,13 +81,13 @@ StatefulKernel bind_save(const std::shared_ptr<ShardStore>& shards) {
 
 StatefulKernel bind_read_checkpoint(const Node& node, const std::shared_ptr<ShardStore>& shards) {
   const auto* chosen = std::get_if<Integers>(node.attributes.find("variables"));
-  return [shards, chosen](Run& run, Inputs inputs, Reply<Tensor> reply) {
+  return [shards, chosen, restore = node.attributes.integer("restore")](Run& run, Inputs inputs, Reply<Tensor> reply) {
     std::vector<ShardSpec> specs = shards->specs();
     if (chosen != nullptr) {
       std::erase_if(specs, [&](const ShardSpec& spec) { return std::ranges::count(*chosen, spec.id.variable) == 0; });
     }
-    auto keep = [&run, reply = as_effect(std::move(reply))](Outcome<LoadedShards> loaded) {
-      reply(attempt([&] { run.loaded = loaded.take(); }));
+    auto keep = [&run, restore, reply = as_effect(std::move(reply))](Outcome<LoadedShards> loaded) {
+      reply(attempt([&] { run.keep_loaded(restore, loaded.take()); }));
     };
     shards->checkpoint_actor().send(
         ReadCheckpoint{text_of(inputs[0]), std::move(specs), chosen != nullptr, std::move(keep)});
@@ -102,8 +102,8 @@ StatefulKernel bind_stateful(const Node& node, const std::shared_ptr<ShardStore>
   if (node.op == &save_op) return bind_save(shards);
   if (node.op == &read_checkpoint_op) return bind_read_checkpoint(node, shards);
   if (node.op == &load_checkpoint_op) {
-    return [shards](Run& run, Inputs, Reply<Tensor> reply) {
-      shards->load(std::move(run.loaded), as_effect(std::move(reply)));
+    return [shards, restore = node.attributes.integer("restore")](Run& run, Inputs, Reply<Tensor> reply) {
+      shards->load(run.take_loaded(restore), as_effect(std::move(reply)));
     };
   }
   if (node.op == &commit_checkpoint_op) {

@@ -14,7 +14,7 @@ namespace tensact::detail {
 
 /// Each task writes its shards into the directory that the input names. The output is their receipts.
 extern const Op save_op;
-/// Takes the directory and the receipts.
+/// Takes the directory. A plan puts a `save_op` before it, and gives it the receipts as a second input.
 extern const Op commit_checkpoint_op;
 /// Takes the directory. Attribute "variables", if present, picks some, of which only the values are restored.
 extern const Op restore_op;
@@ -23,7 +23,8 @@ extern const Op report_loss_op;
 
 // In a plan only. Reads and writes there also have the attribute "first_row", and concern one shard.
 
-/// The two halves of a restore: no task loads until every task has read and verified its part.
+/// The two halves of a restore: no task loads until every task has read and verified its part. Attribute "restore"
+/// pairs them.
 extern const Op read_checkpoint_op;
 extern const Op load_checkpoint_op;
 
