@@ -20,10 +20,13 @@ struct Executor::Impl {
               const Build& build) {
     const std::lock_guard lock(checkpoint_mutex);
     Graph graph = session.graph();
-    const DeviceScope here = graph.device("");
-    variant.push_back(detail::GraphStore::of(graph).place_of(line));
+    detail::GraphStore& store = detail::GraphStore::of(graph);
+    const detail::Node origin{.place = store.place_of(line)};
+    variant.push_back(origin.place);
     auto& [path, effect] = checkpoint_effects[variant];
     if (!effect.has_value()) {
+      // It runs here, whatever device scope this thread or another has open.
+      const detail::OriginScope here(store, origin);
       path = detail::directory_placeholder(graph, line);
       effect = build(path);
     }

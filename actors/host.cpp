@@ -118,6 +118,15 @@ void Host::on(const std::string& /*from*/, EdgeValue message) {
     return;
   }
   const VertexNetwork& network = *active.network;
+  const std::size_t position =
+      static_cast<std::size_t>(message.parameter) - (network.parameter_count() - active.imported.size());
+  if (position >= active.imported.size() || active.imported[position]) {
+    lock.unlock();
+    fail(message.run,
+         {Failure::Kind::data_loss, name_ + " was sent a value twice, or one that its plan has no edge for"});
+    return;
+  }
+  active.imported[position] = true;
   RunToken run = --active.missing_imports == 0 ? std::move(active.hold) : active.hold;
   lock.unlock();
   network.supply(std::move(run), static_cast<std::size_t>(message.parameter), std::move(message.value));

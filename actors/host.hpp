@@ -51,6 +51,7 @@ class Host final : private RunObserver {
     RunToken hold;
     std::vector<Tensor> feeds;
     std::size_t missing_imports;
+    std::vector<bool> imported = std::vector<bool>(missing_imports);
     bool admitted = false;
   };
 

@@ -37,6 +37,8 @@ class PoolModule final : public caf::scheduler::abstract_coordinator {
     stop_actors();
     clock_.cancel_dispatch_loop();
     timer_.join();
+    // CAF waits for these only later, and one may still be inside the `submit` that ended its run.
+    system().await_detached_threads();
     delete pool_;
   }
 

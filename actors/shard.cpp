@@ -14,6 +14,9 @@ namespace {
 /// and so outlives a failure to allocate its successor.
 Tensor lend(Tensor& state) { return state.is_unique() ? std::move(state) : state; }
 
+/// Whoever fed a tensor may fill it again, so one that is shared can't become state.
+Tensor own(Tensor value) { return value.is_unique() ? std::move(value) : value.copy(); }
+
 Program program_of(const Values& arguments, const Value& result) {
   std::vector<Port> ports;
   for (const Value& argument : arguments) ports.push_back(GraphStore::port_of(argument));
@@ -83,8 +86,7 @@ void Shard::write(Write write) {
     }
   }
   if (write.kind == Write::Kind::assign) {
-    // Whoever fed the value may fill it again.
-    value_ = write.values.back().is_unique() ? write.values.back() : write.values.back().copy();
+    value_ = own(std::move(write.values.back()));
     initialized_ = true;
     return;
   }
@@ -118,8 +120,8 @@ void Shard::update(Write& write) {
   // The moments of a weight that gets no gradient decay into subnormal numbers, which many CPUs are slow on.
   const FloatModeScope flushing(current_float_mode() | flush_subnormals);
   std::vector<Tensor> next = routine(std::move(arguments), context_);
-  value_ = std::move(next[0]);
-  for (std::size_t i = 0; i < slots.size(); ++i) slots_[slots[i].first] = std::move(next[i + 1]);
+  value_ = own(std::move(next[0]));
+  for (std::size_t i = 0; i < slots.size(); ++i) slots_[slots[i].first] = own(std::move(next[i + 1]));
   ++updates_;
 }
 

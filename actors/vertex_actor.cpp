@@ -33,8 +33,12 @@ void Edges::to_result(std::int32_t output, std::size_t position) { results_.empl
 
 void Edges::emit(RunToken run, std::span<Tensor> outputs) const {
   for (const auto& [output, position] : results_) run->results[position] = output_at(outputs, output);
-  for (const Export* exported : exports_) {
-    (*post_)(exported->address, EdgeValue{run->id, exported->parameter, output_at(outputs, exported->port.index)});
+  try {
+    for (const Export* exported : exports_) {
+      (*post_)(exported->address, EdgeValue{run->id, exported->parameter, output_at(outputs, exported->port.index)});
+    }
+  } catch (...) {
+    run->fail(Failure::current());
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (i >= uses_end_.size() || uses_end_[i] == 0) outputs[i] = {};

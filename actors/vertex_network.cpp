@@ -65,10 +65,6 @@ void VertexNetwork::prepare(Run& run) const {
 void VertexNetwork::start(const RunToken& run) const { start_edges_.emit(run, {}); }
 
 void VertexNetwork::supply(RunToken run, std::size_t parameter, Tensor value) const {
-  if (parameter >= parameter_count()) {
-    run->fail({Failure::Kind::data_loss, "a value arrived for an edge that the plan does not have"});
-    return;
-  }
   const Vertex& source = vertices_[static_cast<std::size_t>(partition_.program->parameters[parameter])];
   const Spec& spec = source.node->outputs[0];
   const bool fits =
