@@ -11,6 +11,7 @@ subdir('actors')
 subdir('coordinator')
 subdir('train')
 subdir('jobs')
+subdir('cli')
 
 foreach name, program : test_programs
   binary = executable(name + '_test', program['sources'],

@@ -44,8 +44,9 @@ std::vector<double> linear_ticks(double low, double high, double least_step) {
 /// The same in steps of 1, 2, 5, or of powers of ten over a wide range.
 std::vector<double> logarithmic_ticks(double low, double high) {
   const std::vector<int> factors = high / low > 500 ? std::vector{1} : std::vector{1, 2, 5};
+  const int stride = 1 + static_cast<int>(std::log10(high / low) / 7);
   std::vector<double> ticks;
-  for (int exponent = static_cast<int>(std::floor(std::log10(low)));; ++exponent) {
+  for (int exponent = static_cast<int>(std::floor(std::log10(low)));; exponent += stride) {
     for (const int factor : factors) {
       const double tick = factor * std::pow(10, exponent);
       if (tick <= low) ticks.clear();

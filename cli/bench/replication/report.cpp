@@ -10,6 +10,8 @@ namespace {
 using console::Table;
 constexpr auto right = Table::Align::right;
 
+std::string target_figure(double loss) { return std::isnan(loss) ? "-" : fmt::format("{:g}", loss); }
+
 /// "60,000", or a range if a limit of --batches met the smaller last step of an epoch.
 std::string examples_of_each_run(const Study& study) {
   std::set<double> counts;
@@ -25,8 +27,8 @@ std::vector<std::string> method_of(const Study& study) {
   const StudyFlags& flags = study.flags;
   std::vector<std::string> paragraphs{
       fmt::format("Each run trained on {} examples, as real processes on this machine, with --ps {} and --threads {}. "
-                  "The target is a training loss of {:g}{}, averaged over a twentieth of the run.",
-                  examples_of_each_run(study), flags.ps, flags.threads, study.target_loss,
+                  "The target is a training loss of {}{}, averaged over a twentieth of the run.",
+                  examples_of_each_run(study), flags.ps, flags.threads, target_figure(study.target_loss),
                   flags.target_loss ? "" : " (chosen from the runs; set it with --target-loss)"),
       "A step is one batch for each worker, in every mode. Speed-up is throughput relative to sync without backups. "
       "Staleness is the number of commits between reading the weights and updating them. Dropped batches came too "
@@ -94,7 +96,7 @@ Plot loss_plot(const Scenario& scenario, double target) {
     plot.series.push_back({label_of(trial.replication), thinned(trial.summary.loss)});
     end = std::max(end, trial.summary.seconds);
   }
-  plot.series.push_back({fmt::format("target, {:g}", target), {{0, target}, {end, target}}, Series::Style::guide});
+  plot.series.push_back({"target, " + target_figure(target), {{0, target}, {end, target}}, Series::Style::guide});
   return plot;
 }
 

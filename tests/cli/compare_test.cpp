@@ -1,0 +1,60 @@
+// bench/compare, with scripts in the place of Tensact and the peers.
+#include "invoke.hpp"
+
+namespace tensact::testing {
+namespace {
+
+using nlohmann::json;
+
+class Contenders {
+ public:
+  /// It logs its name, and prints `fields` as its result. They may use its number of earlier runs, $runs.
+  void add(const std::string& name, const std::string& fields) const {
+    const std::string prefix = scratch_ / ("tensact/peers/" + name);
+    write_script(prefix + (name == "torch" ? "/conda-meta/pytorch" : "/conda-meta/" + name) + "-cpu-1.json", "");
+    write_script(prefix + "/bin/python", "runs=$(grep -c " + name + " \"$LOG\"); echo " + name +
+                                             "${OPENBLAS_CORETYPE:++} >>\"$LOG\"; cat <<END\n{" + fields + "}\nEND");
+  }
+
+  Answer compare(std::vector<std::string> arguments) const {
+    set_file_content(scratch_ / "log", "");
+    arguments.insert(arguments.begin(),
+                     {"XDG_CACHE_HOME=" + scratch_.path().string(), "LOG=" + scratch_ / "log", "OPENBLAS_CORETYPE=Zen",
+                      directory_from("TENSACT_SOURCE_DIR") / "bench/compare", "--tensact",
+                      scratch_ / "tensact/peers/us/bin/python"});
+    return answer_of("env", arguments);
+  }
+
+  std::string log() const { return file_content(scratch_ / "log"); }
+
+ private:
+  ScratchDirectory scratch_;
+};
+
+BOOST_FIXTURE_TEST_SUITE(comparison, Contenders)
+
+BOOST_AUTO_TEST_CASE(contenders_take_turns_and_a_save_counts_with_its_fsync) {
+  add("us", R"("unit": "s", "value": $((1 + runs * runs)))");
+  add("tensorflow", R"("unit": "s", "value": 3, "fsync_after_s": 5)");
+  add("torch", R"("unit": "s", "value": 5, "fsync_after_s": 1)");
+  const json row = compare({"checkpoint", "--json"}).json()["rows"].at(0);
+  BOOST_TEST(row["values"]["tensact"] == json({1, 2, 5}));
+  BOOST_TEST(row["ratios"] == json({{"tensorflow", 4}, {"torch", 3}, {"faster", 3}}));
+  // A plus marks a contender that saw OPENBLAS_CORETYPE.
+  BOOST_TEST(log() == "us+\ntensorflow\ntorch\ntensorflow\ntorch\nus+\ntorch\nus+\ntensorflow\n");
+}
+
+BOOST_AUTO_TEST_CASE(a_higher_rate_is_faster_and_a_broken_peer_is_reported) {
+  add("us", R"("unit": "GFLOP/s", "value": 150)");
+  add("tensorflow", "broken");
+  add("torch", R"("unit": "GFLOP/s", "value": 100)");
+  const Answer answer = compare({"mat*", "--runs", "1"});
+  BOOST_TEST(answer.status == 1);
+  check_contains(answer.out, {"1.50x", "matmul: tensorflow failed"});
+  BOOST_TEST(compare({"sort"}).status == 2);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace tensact::testing

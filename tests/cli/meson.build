@@ -1,0 +1,7 @@
+test_programs += {
+  'cli': {
+    'sources': files('commands_test.cpp', 'compare_test.cpp', 'replication_test.cpp', 'workloads_test.cpp'),
+    'suite': 'system',
+  },
+  'report': {'sources': files('report_test.cpp', 'statistics_test.cpp'), 'dependencies': [bench_reports]},
+}

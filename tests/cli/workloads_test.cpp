@@ -1,0 +1,82 @@
+#include "invoke.hpp"
+
+namespace tensact::testing {
+namespace {
+
+using nlohmann::json;
+
+/// Runs a workload for as short as it allows, on small data, and checks what every result has.
+json measure(std::vector<std::string> arguments, const std::string& unit) {
+  const StripeImages data;
+  const ScratchDirectory temporary;
+  const std::string workload = arguments.front();
+  arguments.insert(arguments.begin(), {"FASHION_MNIST=" + data.path().string(), "TMPDIR=" + temporary.path().string(),
+                                       built("tensact"), "bench"});
+  arguments.insert(arguments.end(), {"--seconds", "0"});
+  json result = answer_of("env", arguments).json();
+  BOOST_TEST(result["workload"] == workload);
+  BOOST_TEST(result["unit"] == unit);
+  BOOST_TEST(result["value"] > 0);
+  BOOST_TEST(std::filesystem::is_empty(temporary.path()));
+  return result;
+}
+
+double work_per_step(const json& result) {
+  return result["value"].get<double>() * result["ms_per_step"].get<double>() / 1e3;
+}
+
+BOOST_AUTO_TEST_SUITE(workloads, *boost::unit_test::tolerance(1e-3))
+
+BOOST_AUTO_TEST_CASE(dispatch_counts_its_ops) {
+  const json chain = measure({"dispatch"}, "ops/s");
+  BOOST_TEST(chain["params"] == json({{"threads", 2}, {"seconds", 0}, {"graph", "chain"}, {"passes", "off"}}));
+  BOOST_TEST(work_per_step(chain) == 1000.0);
+  BOOST_TEST(work_per_step(measure({"dispatch", "--graph", "independent", "--passes", "on"}, "ops/s")) == 1000.0);
+  BOOST_TEST(work_per_step(measure({"dispatch", "--graph", "single"}, "steps/s")) == 1.0);
+}
+
+BOOST_AUTO_TEST_CASE(matmul_counts_two_operations_for_each_term) {
+  BOOST_TEST(work_per_step(measure({"matmul", "--size", "100"}, "GFLOP/s")) == 0.002);
+}
+
+BOOST_AUTO_TEST_CASE(the_classifier_steps_and_learns) {
+  BOOST_TEST(measure({"mlp"}, "ms/step")["steps"] == 3);
+  BOOST_TEST(measure({"mlp", "--epochs", "3"}, "ms/step")["test_accuracy"] == 1);
+  BOOST_TEST(measure({"startup"}, "s")["metric"] == "time_to_first_step");
+}
+
+BOOST_AUTO_TEST_CASE(null_steps_are_measured_in_the_chief) {
+  const json scalar = measure({"null_step", "--workers", "2", "--transport", "tcp", "--insecure"}, "ms/step");
+  BOOST_TEST(scalar["steps"] == 3);
+  BOOST_TEST(scalar["params"]["threads"] == 1);
+  measure({"null_step", "--model", "dense", "--floats", "1000", "--workers", "2", "--mode", "async"}, "ms/step");
+}
+
+BOOST_AUTO_TEST_CASE(the_straggler_is_the_last_worker_and_may_be_a_backup) {
+  const json result = measure({"replicated_mlp", "--backup-workers", "1", "--straggler-ms", "1000000"}, "examples/s");
+  BOOST_TEST(result["params"]["workers"] == 2);
+  BOOST_TEST(result["contributions_dropped"] > 0);
+}
+
+BOOST_AUTO_TEST_CASE(checkpoint_reports_the_restore_and_the_pause) {
+  const json result = measure({"checkpoint", "--mebibytes", "2"}, "s");
+  for (const char* name : {"fsync_after_s", "restore_s", "cold_restore_s", "pause_s", "background_save_s"}) {
+    BOOST_TEST(result.at(name) >= 0);
+  }
+  BOOST_TEST(!measure({"checkpoint", "--mebibytes", "1", "--pause", "off"}, "s").contains("pause_s"));
+}
+
+BOOST_AUTO_TEST_CASE(bad_flags_are_refused) {
+  check_refusal(ask_tensact({"bench"}), {"name a workload", "dispatch"});
+  check_refusal(ask_tensact({"bench", "sort"}), {"unknown workload \"sort\"", "matmul"});
+  check_refusal(ask_tensact({"bench", "mlp", "--threads", "0"}), {"--threads", "from 1 to"});
+  check_refusal(ask_tensact({"bench", "mlp", "--seconds", "nan"}), {"--seconds"});
+  check_refusal(ask_tensact({"bench", "null_step", "--model", "sparse"}), {"scalar", "dense"});
+  check_refusal(ask_tensact({"bench", "null_step", "--straggle", "often"}), {"often"});
+  check_refusal(answer_of("env", {"FASHION_MNIST=/nonexistent", built("tensact"), "bench", "mlp"}), {"/nonexistent"});
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace tensact::testing
