@@ -36,14 +36,18 @@ def is_cpp(file: Path) -> bool:
     return file.suffix in (".cpp", ".hpp")
 
 
+def interpreter_of(file: Path) -> bytes:
+    with (ROOT / file).open("rb") as content:
+        first_line = content.readline(80).rstrip()
+    return first_line if first_line.startswith(b"#!") else b""
+
+
 def is_python(file: Path) -> bool:
-    return file.suffix in (".py", ".pyi")
+    return file.suffix in (".py", ".pyi") or b"python" in interpreter_of(file)
 
 
 def is_shell(file: Path) -> bool:
-    with (ROOT / file).open("rb") as content:
-        first_line = content.readline(80).rstrip()
-    return file.suffix == ".sh" or (first_line.startswith(b"#!") and first_line.endswith(b"sh"))
+    return file.suffix == ".sh" or interpreter_of(file).endswith(b"sh")
 
 
 def check_folders(files: list[Path], _fix: bool) -> bool:

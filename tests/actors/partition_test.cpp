@@ -54,7 +54,7 @@ struct Relay {
 /// Copies of `record` that have one element too few or too many.
 std::vector<detail::Record> misshapen(const detail::Record& record) {
   std::vector<detail::Record> variants;
-  const auto vary = [&](auto list, auto extra) {
+  const auto vary = [&](auto list, const auto& extra) {
     (variants.emplace_back(record).*list).push_back(extra);
     if (!(record.*list).empty()) (variants.emplace_back(record).*list).pop_back();
   };

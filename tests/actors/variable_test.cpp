@@ -29,8 +29,9 @@ BOOST_FIXTURE_TEST_SUITE(variables, ShardedVariable)
 BOOST_AUTO_TEST_CASE(a_first_value_depends_on_the_seed_and_the_name_but_not_on_sharding) {
   for (const Initializer& initializer : {Initializer::normal(0, 1), Initializer::uniform(-2, 3)}) {
     const Tensor whole = first_value(1, "w", initializer, 1);
-    for (const int shards : {2, 5, 37, 100})
+    for (const int shards : {2, 5, 37, 100}) {
       BOOST_CHECK(identical({whole}, {first_value(1, "w", initializer, shards)}));
+    }
     BOOST_CHECK(!identical({whole}, {first_value(2, "w", initializer, 1)}));
     BOOST_CHECK(!identical({whole}, {first_value(1, "u", initializer, 1)}));
   }
