@@ -143,9 +143,9 @@ void add_replication(CLI::App& app, StudyFlags& flags) {
   option("--staleness", flags.staleness, "The bound of bounded")->check(between(0, 1e6));
   option("--ps", flags.ps, "Tasks that hold shards")->check(between(0, most_tasks));
   option("--threads", flags.threads, "For each task")->check(between(1, most_threads));
-  CLI::Option* epochs = option("--epochs", flags.epochs, "The length of each run")->check(between(1, 1e6));
-  command->add_option("--batches", flags.batches, "The same in batches")->check(between(1, 1e12))->excludes(epochs);
-  command->add_option("--target-loss", flags.target_loss, "By default, the lowest that every run of sync reaches");
+  CLI::Option* batches = option("--batches", flags.batches, "The length of each run")->check(between(1, 1e12));
+  command->add_option("--epochs", flags.epochs, "The same in epochs")->check(between(1, 1e6))->excludes(batches);
+  command->add_option("--target-loss", flags.target_loss, "By default, what every run of sync has reached halfway");
 
   CLI::Option* simulate =
       command->add_flag("--simulate", flags.simulate, "Also predict clusters too large to run here");

@@ -25,10 +25,10 @@ std::string history_line(int step, int generation, const std::string& loss) {
                      step, generation, loss);
 }
 
-Trial trial_of(Mode mode, int backups, double step_seconds, double lowest_loss = 1) {
+Trial trial_of(Mode mode, int backups, double step_seconds, double halfway = 1) {
   return {.replication = {.mode = mode, .backup_workers = backups},
           .summary = {.speed = {.examples_per_second = 1 / step_seconds, .step_seconds = {step_seconds}},
-                      .loss = {{1, 9}, {2, lowest_loss}, {3, 8}}}};
+                      .loss = {{1, 9}, {2, halfway}, {3, 0.1}}}};
 }
 
 BOOST_AUTO_TEST_SUITE(statistics, *boost::unit_test::tolerance(1e-9))
@@ -95,7 +95,7 @@ BOOST_AUTO_TEST_CASE(a_bad_history_is_an_error) {
   testing::check_error<Error>([] { summarize({}, 1); }, {"no history"});
 }
 
-BOOST_AUTO_TEST_CASE(the_automatic_target_is_one_that_all_of_sync_reaches) {
+BOOST_AUTO_TEST_CASE(the_automatic_target_is_one_that_all_of_sync_reaches_halfway) {
   const Trial diverged = trial_of(Mode::async, 0, 1, 7.01);
   const Scenario mixed{.trials = {diverged, trial_of(Mode::sync, 0, 1, 0.41), trial_of(Mode::sync, 1, 1, 0.4321)}};
   BOOST_TEST(automatic_target({mixed}) == 0.44);

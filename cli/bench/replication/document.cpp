@@ -38,7 +38,7 @@ li svg { margin-right: .35rem; vertical-align: middle; }
 text { fill: var(--faint); font-size: 12px; }
 .grid { stroke: var(--rule); }
 polyline { fill: none; stroke: currentColor; stroke-linejoin: round; stroke-width: 2; }
-path { fill: currentColor; }
+path { fill: none; stroke: currentColor; stroke-width: 1.6; }
 .guide polyline { stroke: var(--faint); stroke-width: 1; }
 )css";
 

@@ -29,7 +29,8 @@ std::int64_t equal_batches(const StudyFlags& flags) {
   for (const int workers : flags.workers) {
     multiple = std::lcm(multiple, workers);
     if (multiple > flags.batches) {
-      throw InvalidArgument(fmt::format("--batches must be at least {}, a multiple of each --workers", multiple));
+      throw InvalidArgument(
+          fmt::format("--batches must be at least {}, a multiple of each --workers; or use --epochs", multiple));
     }
   }
   return (flags.batches + multiple - 1) / multiple * multiple;
@@ -45,8 +46,8 @@ std::vector<std::string> arguments_of(const StudyFlags& flags, const Replication
   add("--threads", flags.threads);
   if (trial.mode == Mode::bounded) add("--staleness", trial.staleness);
   if (trial.backup_workers > 0) add("--backup-workers", trial.backup_workers);
-  if (flags.batches == 0) add("--epochs", flags.epochs);
-  if (flags.batches > 0) add("--steps", equal_batches(flags) / trial.workers * commits_per_step(trial));
+  if (flags.epochs) add("--epochs", *flags.epochs);
+  if (!flags.epochs) add("--steps", equal_batches(flags) / trial.workers * commits_per_step(trial));
   if (pattern != undisturbed) arguments.insert(arguments.end(), {"--straggle", pattern});
   return arguments;
 }
@@ -101,7 +102,7 @@ std::vector<Scenario> run_trials(const StudyFlags& flags) {
 
 void check_flags(const StudyFlags& flags) {
   program_of(flags.job);
-  if (flags.batches > 0) equal_batches(flags);
+  if (!flags.epochs) equal_batches(flags);
   for (const std::string& pattern : flags.patterns) {
     check_pattern(pattern, std::ranges::min(flags.workers));
     if (flags.simulate) check_pattern(pattern, std::min(std::ranges::min(flags.simulated_workers), paper::workers));

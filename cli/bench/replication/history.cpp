@@ -109,8 +109,9 @@ Summary summarize(std::span<const Step> commits, int commits_per_step) {
   return run;
 }
 
-double lowest_loss(const Summary& run) {
-  return run.loss.empty() ? missing : std::ranges::min(run.loss, {}, &Point::y).y;
+double halfway_loss(const Summary& run) {
+  const auto half = std::span(run.loss).first((run.loss.size() + 1) / 2);
+  return half.empty() ? missing : std::ranges::min(half, {}, &Point::y).y;
 }
 
 double seconds_to_reach(const Summary& run, double target) {

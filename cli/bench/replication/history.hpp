@@ -46,7 +46,8 @@ std::vector<double> step_durations(std::span<const double> commit_times, int com
 /// Throws if there is no commit.
 Summary summarize(std::span<const Step> commits, int commits_per_step);
 
-double lowest_loss(const Summary& run);
+/// The lowest smoothed loss of the first half of the run. `missing` if there is none.
+double halfway_loss(const Summary& run);
 /// When the smoothed loss first was at most `target`. `missing` if never.
 double seconds_to_reach(const Summary& run, double target);
 

@@ -18,9 +18,13 @@ constexpr double bottom = 256;
 
 /// As many as the style sheet has colours.
 constexpr std::array dashes{"7 3", "2 3", "none", "11 3", "7 3 2 3", "4 4", "1 2"};
-/// Paths around the point at which they start: a disc, a square, a triangle and a diamond.
-constexpr std::array shapes{"m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "m-3.5-3.5h7v7h-7z", "m0-5l5 8.5h-10z",
-                            "m0-5l5 5l-5 5l-5-5z"};
+/// Paths around the point at which they start: a circle, a square, a triangle, a diamond, a wedge and a cross.
+constexpr std::array shapes{"m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+                            "m-3.5-3.5h7v7h-7z",
+                            "m0-5l5 8.5h-10z",
+                            "m0-5l5 5l-5 5l-5-5z",
+                            "m0 5l5-8.5h-10z",
+                            "m-4-4l8 8m0-8l-8 8"};
 
 bool can_show(const Axis& axis, double value) {
   constexpr double limit = 1e100;
@@ -41,13 +45,15 @@ std::vector<double> linear_ticks(double low, double high, double least_step) {
   return ticks;
 }
 
-/// The same in steps of 1, 2, 5, or of powers of ten over a wide range.
+/// The same for a logarithmic axis: the wider its range, the fewer to a power of ten.
 std::vector<double> logarithmic_ticks(double low, double high) {
-  const std::vector<int> factors = high / low > 500 ? std::vector{1} : std::vector{1, 2, 5};
+  std::vector<double> factors{1};
+  if (high / low <= 500) factors = {1, 2, 5};
+  if (high / low <= 20) factors = {1, 1.5, 2, 3, 5, 7};
   const int stride = 1 + static_cast<int>(std::log10(high / low) / 7);
   std::vector<double> ticks;
   for (int exponent = static_cast<int>(std::floor(std::log10(low)));; exponent += stride) {
-    for (const int factor : factors) {
+    for (const double factor : factors) {
       const double tick = factor * std::pow(10, exponent);
       if (tick <= low) ticks.clear();
       ticks.push_back(tick);
@@ -125,7 +131,7 @@ std::string series_svg(Series::Style style, std::size_t index, const std::vector
     for (const Point& point : path) {
       points += fmt::format("{:.1f},{:.1f} ", point.x, point.y);
     }
-    const char* dash = style == line ? dashes.at(index % dashes.size()) : "none";
+    const char* dash = style != guide ? dashes.at(index % dashes.size()) : "none";
     svg += fmt::format(R"(<polyline stroke-dasharray="{}" points="{}"/>)", dash, points);
   }
   if (style == marks || style == marked_line) {

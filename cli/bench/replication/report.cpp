@@ -32,7 +32,9 @@ std::vector<std::string> method_of(const Study& study) {
                   flags.target_loss ? "" : " (chosen from the runs; set it with --target-loss)"),
       "A step is one batch for each worker, in every mode. Speed-up is throughput relative to sync without backups. "
       "Staleness is the number of commits between reading the weights and updating them. Dropped batches came too "
-      "late for their step, and were redone. Each figure is from one run, so small differences may be noise."};
+      "late for their step, and were redone. Each figure is from one run, so small differences may be noise.",
+      "The stragglers worker:I=T delay each batch of that worker by T, and random:P=T delay any batch with probability "
+      "P. The number after bounded is its --staleness."};
   const int tasks = std::ranges::max(flags.workers) + flags.backups + flags.ps;
   if (tasks * flags.threads > study.cores) {
     paragraphs.push_back(

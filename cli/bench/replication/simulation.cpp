@@ -63,23 +63,36 @@ JobCosts measure_job(const StudyFlags& flags) {
   return {costs, static_cast<double>(single.commits.front().examples)};
 }
 
-double null_step_seconds(const std::string& model, std::int64_t floats) {
-  const std::vector<std::string> arguments{"null_step", "--seconds",           "1", "--model", model,
-                                           "--floats",  std::to_string(floats)};
-  return number_in(output_of(console::bench_program(), arguments), "value") / 1e3;
+/// One of the times that the null_step workload reports in milliseconds.
+double null_step_seconds(const std::string& key, std::vector<std::string> flags) {
+  flags.insert(flags.begin(), {"null_step", "--seconds", "1"});
+  return number_in(output_of(console::bench_program(), flags), key) / 1e3;
+}
+
+/// The simulated time of a step that costs nothing but its messages. With a cost of 1, that counts them.
+double messages_only(const Replication& replication, Costs costs) {
+  costs.compute_seconds = {1e-9};
+  return average(predict(replication, costs, 100).step_seconds);
+}
+
+/// The chief's processor time in a busy cluster, for each message.
+double seconds_per_message() {
+  const Replication busy{.workers = 4, .ps = 4};
+  const double cpu = null_step_seconds("chief_cpu_ms_per_step",
+                                       {"--workers", std::to_string(busy.workers), "--ps", std::to_string(busy.ps)});
+  return cpu / messages_only(busy, {.message_seconds = 1});
 }
 
 void measure_links(Costs& costs) {
-  // A step of one scalar is a chain of messages, whose length the simulator knows. On one machine a message is all
-  // work at its two ends, so the coordinator's end is taken to cost half as much as the way.
-  const double scalar = null_step_seconds("scalar", 1);
-  const Costs unit{.compute_seconds = {1e-9}, .latency_seconds = 1, .message_seconds = 0.5};
-  costs.latency_seconds = scalar / median(predict({}, unit, 10).step_seconds);
-  costs.message_seconds = costs.latency_seconds * unit.message_seconds;
+  // A step of one scalar is a chain of messages, some of which pass through the coordinator.
+  costs.message_seconds = seconds_per_message();
+  const double scalar = null_step_seconds("value", {});
+  const double in_flight = scalar - messages_only({}, {.message_seconds = costs.message_seconds});
+  costs.latency_seconds = std::max(in_flight, scalar * least_share) / messages_only({}, {.latency_seconds = 1});
 
   // A dense one also moves its variable both ways, and passes over it twice.
   const std::int64_t floats = std::clamp<std::int64_t>(costs.read_bytes / 4, 1 << 18, 1 << 24);
-  const double dense = null_step_seconds("dense", floats);
+  const double dense = null_step_seconds("value", {"--model", "dense", "--floats", std::to_string(floats)});
   const double moving = std::max(dense - scalar - (2 * seconds_to_sum(floats)), dense * least_share);
   costs.bytes_per_second = 2 * 4 * static_cast<double>(floats) / moving;
 }

@@ -104,7 +104,7 @@ double automatic_target(const std::vector<Scenario>& scenarios) {
   double target = missing;
   for (const Scenario& scenario : scenarios) {
     for (const Trial& trial : scenario.trials) {
-      if (is_sync(trial) || scenario.baseline() == nullptr) target = std::fmax(target, lowest_loss(trial.summary));
+      if (is_sync(trial) || scenario.baseline() == nullptr) target = std::fmax(target, halfway_loss(trial.summary));
     }
   }
   return rounded_up_to_two_digits(target);

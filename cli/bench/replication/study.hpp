@@ -26,9 +26,9 @@ struct StudyFlags {
   int staleness = 2;
   int ps = 1;
   int threads = 1;
-  /// The length of every run: `batches` unless that is 0.
-  std::int64_t epochs = 1;
-  std::int64_t batches = 0;
+  /// The length of every run: `batches`, unless `epochs` is set.
+  std::int64_t batches = 320;
+  std::optional<std::int64_t> epochs;
   std::optional<double> target_loss;
   bool simulate = false;
   std::vector<int> simulated_workers{10, 50, 100};
@@ -112,8 +112,8 @@ std::string stragglers_label(const Scenario& scenario);
 /// Every scenario that the flags ask for, with trials that are yet to be run.
 std::vector<Scenario> plan_scenarios(const StudyFlags& flags);
 
-/// The lowest loss that every trial of `sync` reaches (or every trial, without those), rounded up to two digits.
-/// Stale gradients may keep the other modes from it, which is worth seeing, and must not make the target trivial.
+/// The loss that every trial of `sync` (or every trial, without those) has reached halfway, rounded up to two digits.
+/// That leaves the other modes time to get there, and one of them that diverges can't make the target trivial.
 double automatic_target(const std::vector<Scenario>& scenarios);
 
 }  // namespace tensact::bench

@@ -1,5 +1,6 @@
 #include "cluster.hpp"
 
+#include <ctime>
 #include <tensact/ops/error.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/train/optimizers.hpp>
@@ -56,9 +57,11 @@ Result sample_training(const Model& model, const Flags& flags, Sampler sampler,
   const int commits = commits_per_step(options.replication);
   Step previous;
   std::int64_t dropped = 0;
+  std::clock_t cpu_after_first_step = 0;
   options.on_step = [&](const Step& step) {
     dropped = step.total_dropped;
     if (step.number % commits != 0) return true;
+    if (step.number == commits) cpu_after_first_step = std::clock();
     const bool wants_more = sampler.add(step.seconds - previous.seconds, step.total_examples - previous.total_examples);
     previous = step;
     return wants_more;
@@ -68,7 +71,11 @@ Result sample_training(const Model& model, const Flags& flags, Sampler sampler,
   Result result = summary(sampler);
   result.extra = measure_in_chief(model, options, [&] {
     Result measured = summary(sampler);
-    measured.extra.insert({{"value", measured.value}, {"contributions_dropped", dropped}});
+    const double cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_after_first_step) / CLOCKS_PER_SEC;
+    const std::int64_t later_steps = (previous.number / commits) - 1;
+    measured.extra.insert({{"value", measured.value},
+                           {"contributions_dropped", dropped},
+                           {"chief_cpu_ms_per_step", cpu_ms / static_cast<double>(later_steps)}});
     return measured.extra;
   });
   result.value = result.extra.at("value");
