@@ -27,7 +27,7 @@ std::vector<std::filesystem::path> checkpoints_at(const std::filesystem::path& p
 
 void write_weights(const StoredCheckpoint& checkpoint, const std::filesystem::path& model_dir) {
   const auto& variables = checkpoint.manifest().variables;
-  std::map<std::string, detail::Spec> specs;
+  std::map<std::string, Spec> specs;
   for (const auto& [name, variable] : variables) specs.emplace(name, variable.spec);
 
   detail::create_directories(model_dir);

@@ -101,7 +101,7 @@ void StoredArray::read(std::uint64_t first, std::span<std::byte> bytes) const {
     } else {
       std::vector<std::byte> whole(size);
       read_block(block, whole);
-      std::ranges::copy(std::span(whole).subspan(skipped, wanted), bytes.begin());
+      std::copy_n(whole.data() + skipped, wanted, bytes.data());
     }
     first += wanted;
     bytes = bytes.subspan(wanted);

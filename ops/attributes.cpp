@@ -1,8 +1,8 @@
-#include "ops/attributes.hpp"
+#include <tensact/ops/attributes.hpp>
 
 #include "ops/failure.hpp"
 
-namespace tensact::detail {
+namespace tensact {
 
 const Attribute* Attributes::find(std::string_view name) const {
   for (const auto& [key, value] : entries_) {
@@ -27,6 +27,8 @@ DType Attributes::dtype(std::string_view name) const {
   return static_cast<DType>(code);
 }
 
-void Attributes::refuse(std::string_view name) { fail("attribute '{}' is missing or has the wrong type", name); }
+void Attributes::refuse(std::string_view name) {
+  detail::fail("attribute '{}' is missing or has the wrong type", name);
+}
 
-}  // namespace tensact::detail
+}  // namespace tensact

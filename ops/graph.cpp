@@ -5,6 +5,7 @@
 
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
+#include "ops/state.hpp"
 
 namespace tensact {
 namespace detail {
@@ -45,6 +46,11 @@ Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes
   try {
     const auto own_port = [this](const Value& value) {
       if (&of(value) != this) fail("its inputs belong to different graphs");
+      const Node& source = this->node(port_of(value).node);
+      if (source.region != 0 && std::ranges::count(open_regions_, source.region) == 0) {
+        fail("it uses a value ({}, {}) from inside a branch or a loop body; return the value from there",
+             source.op->name, source.place);
+      }
       return port_of(value);
     };
     Specs specs;
@@ -55,9 +61,13 @@ Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes
     for (const Value& control : controls) node.controls.push_back(own_port(control).node);
     node.outputs = op.shape(specs, node.attributes);
     for (const Spec& output : node.outputs) output.shape.elements();  // Throws if it is too large.
-  } catch (const Error&) {
+    if (node.outputs.empty()) fail("its shape rule gave no output");
+  } catch (const std::exception&) {
     Failure::current().at(op.name).at(node.place).raise();
   }
+  // Variables, placeholders and constants belong to the whole graph, wherever they are declared.
+  const bool declared = controls.empty() && (&op == &variable_op || &op == &placeholder_op || &op == &constant_op);
+  if (!declared && !open_regions_.empty()) node.region = open_regions_.back();
   Values outputs;
   for (std::int32_t i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back(value({size(), i}));
   nodes_.push_back(std::move(node));
@@ -114,6 +124,10 @@ std::string GraphStore::exchange_device(std::string device) {
 
 OriginScope::OriginScope(GraphStore& store, const Node& origin)
     : store_(store), lock_(store.mutex_), outer_(std::exchange(store.origin_, &origin)) {}
+
+RegionScope::RegionScope(GraphStore& store) : store_(store), lock_(store.mutex_), id_(++store.regions_) {
+  store.open_regions_.push_back(id_);
+}
 
 Value add_op(const Op& op, const Values& inputs, Attributes attributes, SourceLine line) {
   if (inputs.empty()) refuse(line, op.name, "it needs at least one input");
@@ -175,6 +189,7 @@ Program extract_program(const GraphStore& store, std::span<const Port> arguments
   for (const std::int32_t id : needed) {
     renumbered[id] = static_cast<std::int32_t>(program.nodes.size());
     Node& node = program.nodes.emplace_back(store.node(id));
+    node.region = 0;
     for (Port& input : node.inputs) input = translate(input);
     for (std::int32_t& control : node.controls) control = renumbered.at(control);
   }
@@ -198,13 +213,25 @@ DeviceScope::~DeviceScope() { store_->exchange_device(std::move(outer_)); }
 Graph::Graph(std::uint64_t seed) : store_(std::make_shared<GraphStore>(seed)) {}
 
 Value Graph::placeholder(const std::string& name, DType dtype, const Shape& shape, SourceLine line) {
-  using detail::as_attribute;
   return store_->add(detail::placeholder_op, {},
                      {{"name", name}, {"dtype", as_attribute(dtype)}, {"shape", as_attribute(shape)}}, line)[0];
 }
 
 Value Graph::constant(Tensor value, SourceLine line) {
   return store_->add(detail::constant_op, {}, {{"value", std::move(value)}}, line)[0];
+}
+
+Value Graph::add(const Op& op, const Values& inputs, SourceLine line) { return add(op, inputs, {}, line); }
+
+Value Graph::add(const Op& op, const Values& inputs, Attributes attributes, SourceLine line) {
+  return add_with_outputs(op, inputs, std::move(attributes), line)[0];
+}
+
+Values Graph::add_with_outputs(const Op& op, const Values& inputs, Attributes attributes, SourceLine line) {
+  if (op.shape == nullptr || op.cpu == nullptr || op.purity == Purity::stateful) {
+    detail::refuse(line, op.name, "an op needs a shape rule and a CPU kernel, and can't be stateful");
+  }
+  return store_->add(op, inputs, std::move(attributes), line);
 }
 
 DeviceScope Graph::device(const std::string& name) { return {store_, name}; }

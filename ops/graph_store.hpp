@@ -50,6 +50,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
 
  private:
   friend class OriginScope;
+  friend class RegionScope;
 
   std::uint64_t seed_;
   mutable std::recursive_mutex mutex_;
@@ -60,6 +61,8 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   std::int64_t serials_ = 0;
   std::string device_;
   const Node* origin_ = nullptr;
+  std::int32_t regions_ = 0;
+  std::vector<std::int32_t> open_regions_;
 };
 
 /// While it lives, new nodes take the source line and the device of `origin`, as the nodes of its gradient should.
@@ -74,6 +77,24 @@ class OriginScope {
   GraphStore& store_;
   std::lock_guard<std::recursive_mutex> lock_;
   const Node* outer_;
+};
+
+/// While it lives, new nodes belong to a new branch or loop body. Afterwards nothing can use them.
+class RegionScope {
+ public:
+  explicit RegionScope(GraphStore& store);
+  RegionScope(const RegionScope&) = delete;
+  RegionScope& operator=(const RegionScope&) = delete;
+  ~RegionScope() { store_.open_regions_.pop_back(); }
+
+  std::int32_t id() const { return id_; }
+  /// 1 unless it is inside another.
+  std::size_t depth() const { return store_.open_regions_.size(); }
+
+ private:
+  GraphStore& store_;
+  std::lock_guard<std::recursive_mutex> lock_;
+  std::int32_t id_;
 };
 
 /// Adds a node to the graph of its first input, and returns its first output.

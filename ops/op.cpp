@@ -18,13 +18,6 @@ std::map<std::string_view, const Op*>& registry() {
 
 }  // namespace
 
-Op::Registration::Registration(const Op& op) noexcept {
-  if (registry().emplace(op.name, &op).second) return;
-  // This runs before main, where nobody could catch an exception.
-  fmt::print(stderr, "tensact: two ops are named '{}'\n", op.name);
-  std::abort();
-}
-
 const Op& find_op(std::string_view name) {
   const auto found = registry().find(name);
   if (found == registry().end()) fail("this program has no op named '{}'", name);
@@ -41,8 +34,6 @@ bool compatible(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b,
                             [](std::int64_t x, std::int64_t y) { return x == y || x == unknown || y == unknown; });
 }
-
-Specs same_as_input(std::span<const Spec> inputs, const Attributes& /*attributes*/) { return {inputs[0]}; }
 
 const Op placeholder_op{
     .name = "placeholder",
@@ -65,3 +56,16 @@ const Op identity_op{
 };
 
 }  // namespace tensact::detail
+
+namespace tensact {
+
+Op::Registration::Registration(const Op& op) noexcept {
+  if (detail::registry().emplace(op.name, &op).second) return;
+  // This runs before main, where nobody could catch an exception.
+  fmt::print(stderr, "tensact: two ops are named '{}'\n", op.name);
+  std::abort();
+}
+
+Specs same_as_input(std::span<const Spec> inputs, const Attributes& /*attributes*/) { return {inputs[0]}; }
+
+}  // namespace tensact

@@ -4,31 +4,21 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <tensact/ops/attributes.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <tuple>
 #include <vector>
 
-#include "ops/attributes.hpp"
+namespace tensact {
+struct Op;
+}
 
 namespace tensact::detail {
 
-struct Op;
-
-/// What is known about a value before it is computed.
-struct Spec {
-  DType dtype = float32;
-  Shape shape;
-
-  friend bool operator==(const Spec&, const Spec&) = default;
-  auto fields() { return std::tie(dtype, shape); }
-};
-using Specs = std::vector<Spec>;
+struct Program;
+using ProgramPtr = std::shared_ptr<const Program>;
 
 inline Spec spec_of(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
-/// "float32[128, ?]"
-inline std::string to_string(const Spec& spec) {
-  return tensact::to_string(spec.dtype) + tensact::to_string(spec.shape);
-}
 /// Whether one tensor could have both shapes.
 bool compatible(const Shape& a, const Shape& b);
 
@@ -61,6 +51,9 @@ struct Node {
   std::string place;
   /// The task that the user asked for, or empty.
   std::string device;
+  /// In a graph: the branch or loop body that it was built in, or 0. In a plan: for a value that is not computed
+  /// exactly once in each run, the node that ends the outermost conditional or loop around it, or else 0.
+  std::int32_t region = 0;
 };
 
 /// Each node follows those that it depends on. Parameters are `parameter_op` nodes, which no pass removes.

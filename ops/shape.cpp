@@ -48,4 +48,6 @@ std::string to_string(const Shape& shape) {
   return text + "]";
 }
 
+std::string to_string(const Spec& spec) { return to_string(spec.dtype) + to_string(spec.shape); }
+
 }  // namespace tensact

@@ -83,7 +83,7 @@ Value add_write(const Op& op, const Variable& variable, const Operand& operand) 
 using detail::GraphStore;
 
 Variable Graph::variable(const std::string& name, Tensor initial, const VariableOptions& options, SourceLine line) {
-  detail::Attributes attributes = detail::variable_attributes(name, detail::spec_of(initial), options, line);
+  Attributes attributes = detail::variable_attributes(name, detail::spec_of(initial), options, line);
   attributes.set("initial", std::move(initial));
   return Variable(store_->add_variable(name, detail::variable_op, std::move(attributes), line));
 }
@@ -98,7 +98,7 @@ Variable Graph::variable(const std::string& name, DType dtype, const Shape& shap
       detail::refuse(line, "variable", "its initializer needs finite numbers, and a range or deviation of at least 0");
     }
   }
-  detail::Attributes attributes = detail::variable_attributes(name, {dtype, shape}, options, line);
+  Attributes attributes = detail::variable_attributes(name, {dtype, shape}, options, line);
   attributes.set("initializer", static_cast<std::int64_t>(initializer.kind_));
   attributes.set("first", initializer.first_);
   attributes.set("second", initializer.second_);
@@ -130,7 +130,7 @@ Value group(const Values& values, SourceLine line) {
 Value after(const Values& dependencies, const Value& value, SourceLine line) {
   GraphStore& store = GraphStore::of(value);
   const detail::Node& node = detail::node_of(value);
-  if (node.op->purity != detail::Purity::stateful || node.op == &detail::group_op) {
+  if (node.op->purity != Purity::stateful || node.op == &detail::group_op) {
     return store.add(detail::identity_op, {value}, {}, line, dependencies)[0];
   }
   // What must wait is the access to the state itself, so it is repeated with the dependencies as controls.
@@ -138,7 +138,7 @@ Value after(const Values& dependencies, const Value& value, SourceLine line) {
   for (const detail::Port input : node.inputs) inputs.push_back(store.value(input));
   Values controls = dependencies;
   for (const std::int32_t control : node.controls) controls.push_back(store.value({control, 0}));
-  detail::Attributes attributes = node.attributes;
+  Attributes attributes = node.attributes;
   if (detail::is_write(node.op)) attributes.set("serial", store.next_serial());
   return store.add(*node.op, inputs, std::move(attributes), line, controls)[0];
 }

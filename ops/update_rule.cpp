@@ -94,7 +94,7 @@ void Update::set(const Value& target, const Value& next, SourceLine line) {
   if (&detail::GraphStore::of(next) != &detail::GraphStore::of(target)) {
     detail::refuse(line, "set", "the next value must be computed from this update's own values");
   }
-  const detail::Spec given{next.dtype(), next.shape()};
+  const Spec given{next.dtype(), next.shape()};
   if (given != builder_->spec) {
     detail::refuse(line, "set", fmt::format("expected {}, got {}", to_string(builder_->spec), to_string(given)));
   }
@@ -107,16 +107,15 @@ Value Variable::update(const Value& gradient, const std::string& optimizer, cons
   if (!is_floating(dtype()) || gradient.dtype() != dtype() || !detail::compatible(gradient.shape(), shape())) {
     detail::refuse(line, "update",
                    fmt::format("'{}' is {} and its gradient is {}; both must have one floating type and shape", name(),
-                               to_string(detail::Spec{dtype(), shape()}),
-                               to_string(detail::Spec{gradient.dtype(), gradient.shape()})));
+                               to_string(Spec{dtype(), shape()}), to_string(Spec{gradient.dtype(), gradient.shape()})));
   }
   detail::RuleBuilder builder(*this, optimizer);
   Update update(builder);
   rule(update);
   detail::GraphStore& store = detail::GraphStore::of(*this);
-  const detail::Attributes attributes{{"variable", detail::node_of(*this).attributes.integer("variable")},
-                                      {"serial", store.next_serial()},
-                                      {"rule", std::make_shared<const detail::Program>(builder.finish())}};
+  const Attributes attributes{{"variable", detail::node_of(*this).attributes.integer("variable")},
+                              {"serial", store.next_serial()},
+                              {"rule", std::make_shared<const detail::Program>(builder.finish())}};
   const Value checked = gradient.shape().is_known() ? gradient : reshape(gradient, shape(), line);
   return store.add(detail::update_op, {checked}, attributes, line)[0];
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tensact/ops/attributes.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <tuple>
 #include <type_traits>
@@ -56,6 +57,10 @@ class RecordWriter {
       std::visit([this](const auto& alternative) { this->write(alternative); }, value);
     } else if constexpr (is_instance<T, std::tuple> || is_instance<T, std::pair>) {
       std::apply([&](const auto&... members) { (this->write(members), ...); }, value);
+    } else if constexpr (std::is_same_v<T, Spec>) {
+      write(std::tie(value.dtype, value.shape));
+    } else if constexpr (std::is_same_v<T, Attributes>) {
+      write(value.entries());
     } else if constexpr (requires(T& t) { t.fields(); }) {
       write(const_cast<T&>(value).fields());  // One list of members serves both directions; nothing is changed.
     } else if constexpr (!std::is_empty_v<T>) {
@@ -104,6 +109,10 @@ class RecordReader {
       read_alternative(value, read<std::size_t>());
     } else if constexpr (is_instance<T, std::tuple> || is_instance<T, std::pair>) {
       std::apply([&](auto&... members) { (this->read(members), ...); }, value);
+    } else if constexpr (std::is_same_v<T, Spec>) {
+      value = {read<DType>(), read<Shape>()};
+    } else if constexpr (std::is_same_v<T, Attributes>) {
+      for (auto& [name, attribute] : read<std::vector<typename T::Entry>>()) value.set(name, std::move(attribute));
     } else if constexpr (requires { value.fields(); }) {
       auto members = value.fields();
       read(members);

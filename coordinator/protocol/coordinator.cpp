@@ -79,7 +79,8 @@ void Coordinator::Impl::join(const std::string& peer, Generation seen, const Joi
   const std::string how = replaces ? fmt::format("replaced pid {}", seat.task.pid) : known ? "joined again" : "joined";
   restarts_ += replaces ? 1 : 0;
   directory_.fill(seat, task);
-  port_.log(fmt::format("{} (pid {}) {}", seat.name(), task.pid, how));
+  // Those that a starting job waits for are no news.
+  if (known || !await_workers_) port_.log(fmt::format("{} (pid {}) {}", seat.name(), task.pid, how));
   port_.send(peer, {generation_, Welcome{task.incarnation, join.serial}});
   if (is_open()) send_roster(seat);
   if (phase_ == Phase::training) {

@@ -103,7 +103,7 @@ Value sum_like(const Value& x, const Value& like) {
 }  // namespace detail
 
 Value broadcast_to(const Value& x, const Shape& shape, SourceLine line) {
-  return detail::add_op(detail::broadcast_op, {x}, {{"shape", detail::as_attribute(shape)}}, line);
+  return detail::add_op(detail::broadcast_op, {x}, {{"shape", as_attribute(shape)}}, line);
 }
 
 Value zeros_like(const Value& x, SourceLine line) { return detail::filled_like(x, 0, "zeros_like", line); }

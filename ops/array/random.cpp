@@ -179,7 +179,6 @@ void fill_normal(Tensor& out, RandomStream stream, std::int64_t first_element, d
 }  // namespace detail
 
 using detail::add_random;
-using detail::as_attribute;
 
 Value random_uniform(const Graph& graph, DType dtype, const Shape& shape, double low, double high, SourceLine line) {
   return add_random(graph, detail::uniform_op, shape, {{"dtype", as_attribute(dtype)}, {"low", low}, {"high", high}},

@@ -150,7 +150,7 @@ using detail::add_op;
 using detail::axes_attribute;
 
 Value reshape(const Value& x, const Shape& shape, SourceLine line) {
-  return add_op(detail::reshape_op, {x}, {{"shape", detail::as_attribute(shape)}}, line);
+  return add_op(detail::reshape_op, {x}, {{"shape", as_attribute(shape)}}, line);
 }
 
 Value expand_dims(const Value& x, const Axes& axis, SourceLine line) {

@@ -198,7 +198,7 @@ Value slice(const Value& x, const std::vector<Slice>& slices, SourceLine line) {
 
 Value pad(const Value& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, const Operand& value,
           SourceLine line) {
-  detail::Integers flat;
+  Integers flat;
   for (const auto& [before, after] : widths) flat.insert(flat.end(), {before, after});
   return detail::add_op(detail::pad_op, {x, detail::resolve(value, x, "pad", line)}, {{"widths", flat}}, line);
 }

@@ -5,9 +5,11 @@
 
 #include "ops/isa/isa.hpp"
 
-namespace tensact::detail {
-
+namespace tensact {
 class Parallel;
+}
+
+namespace tensact::detail {
 
 /// Element (i, j) is `data[i * stride + j]`, or `data[j * stride + i]` if it is transposed.
 template <class T>

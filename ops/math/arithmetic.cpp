@@ -6,9 +6,7 @@
 namespace tensact {
 
 using detail::add_elementwise;
-using detail::Backward;
 using detail::elementwise_op;
-using detail::Op;
 
 static const Op add_op =
     elementwise_op<"add", 2>([](const Backward& b) { return unbroadcast(b, {b.upstream(), b.upstream()}); });

@@ -6,9 +6,7 @@
 namespace tensact {
 
 using detail::add_elementwise;
-using detail::Backward;
 using detail::elementwise_op;
-using detail::Op;
 
 static const Op sqrt_op =
     elementwise_op<"sqrt", 1>([](const Backward& b) { return Values{b.upstream() / (2 * b.output())}; });

@@ -8,13 +8,8 @@
 namespace tensact {
 
 using detail::add_elementwise;
-using detail::Attributes;
-using detail::Backward;
 using detail::elementwise_op;
 using detail::Gives;
-using detail::Op;
-using detail::Spec;
-using detail::Specs;
 
 static const Op equal_op = elementwise_op<"equal", 2, Gives::truth>();
 Value equal(const Operand& a, const Operand& b, SourceLine line) { return add_elementwise(equal_op, {a, b}, line); }
@@ -121,7 +116,7 @@ static const Op cast_op{
 
 Value cast(const Value& x, DType dtype, SourceLine line) {
   if (x.has_value() && x.dtype() == dtype) return x;
-  return add_op(cast_op, {x}, {{"dtype", detail::as_attribute(dtype)}}, line);
+  return add_op(cast_op, {x}, {{"dtype", as_attribute(dtype)}}, line);
 }
 
 }  // namespace tensact

@@ -22,7 +22,7 @@ struct PairOfNumbers {
 };
 
 Value noting_actor(const Value& x, std::uint64_t& actor) {
-  return probe(x, [&actor](detail::KernelCall& /*call*/) { actor = detail::Scheduler::running_actor(); });
+  return probe(x, [&actor](KernelCall& /*call*/) { actor = detail::Scheduler::running_actor(); });
 }
 
 constexpr int more_plans_than_are_cached = 300;

@@ -34,7 +34,7 @@ BOOST_AUTO_TEST_CASE(an_error_names_the_line_the_op_the_vertex_and_the_task) {
 
 BOOST_AUTO_TEST_CASE(any_exception_becomes_an_error) {
   const auto run_throwing = [&](auto thrown) {
-    executor.run(probe(x, [thrown](detail::KernelCall& /*call*/) { throw decltype(thrown)(thrown); }), feeds);
+    executor.run(probe(x, [thrown](KernelCall& /*call*/) { throw decltype(thrown)(thrown); }), feeds);
   };
   check_error<Error>([&] { run_throwing(std::logic_error("no logic")); }, {"probe: no logic"});
   check_error<ResourceExhausted>([&] { run_throwing(std::bad_alloc()); }, {"probe: out of memory"});
@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(a_run_that_outlasts_its_timeout_skips_the_rest) {
   std::atomic<bool> slow = true;
   Value y = x;
   for (int i = 0; i < 10'000; ++i) {
-    y = probe(y, [&](detail::KernelCall& /*call*/) {
+    y = probe(y, [&](KernelCall& /*call*/) {
       ++steps;
       if (slow) std::this_thread::sleep_for(5ms);
     });

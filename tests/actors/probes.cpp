@@ -16,19 +16,19 @@ namespace {
 std::deque<Hook> hooks;
 std::mutex hooks_mutex;
 
-detail::Kernel compile_probe(const detail::Node& node, std::span<const detail::Spec> /*inputs*/) {
+detail::Kernel compile_probe(const detail::Node& node, std::span<const Spec> /*inputs*/) {
   const std::lock_guard lock(hooks_mutex);
-  return [&hook = hooks.at(node.attributes.integer("hook"))](detail::KernelCall& call) {
+  return [&hook = hooks.at(node.attributes.integer("hook"))](KernelCall& call) {
     hook(call);
     call.set_output(0, call.take_input(0));
   };
 }
 
-const detail::Op probe_op{
+const Op probe_op{
     .name = "probe",
-    .shape = detail::same_as_input,
+    .shape = same_as_input,
     .compile = compile_probe,
-    .purity = detail::Purity::random,
+    .purity = Purity::random,
 };
 
 }  // namespace
@@ -40,11 +40,11 @@ Value probe(const Value& x, Hook hook, SourceLine line) {
 }
 
 Value counted(const Value& x, std::atomic<int>& count) {
-  return probe(x, [&count](detail::KernelCall& /*call*/) { ++count; });
+  return probe(x, [&count](KernelCall& /*call*/) { ++count; });
 }
 
 Value fuse(const Value& x, const std::atomic<bool>& armed, SourceLine line) {
-  const auto blow = [&armed](detail::KernelCall& call) {
+  const auto blow = [&armed](KernelCall& call) {
     call.output();  // So that there is a buffer to leak.
     if (armed) throw OutOfRange("too hot");
   };
@@ -52,7 +52,7 @@ Value fuse(const Value& x, const std::atomic<bool>& armed, SourceLine line) {
 }
 
 Value Gate::before(const Value& x) {
-  return probe(x, [this](detail::KernelCall& /*call*/) {
+  return probe(x, [this](KernelCall& /*call*/) {
     arrived_ = true;
     arrived_.notify_all();
     open_.wait(false);

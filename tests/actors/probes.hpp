@@ -11,7 +11,7 @@
 
 namespace tensact::testing {
 
-using Hook = std::function<void(detail::KernelCall&)>;
+using Hook = std::function<void(KernelCall&)>;
 
 /// `x`, through a vertex whose kernel first calls `hook`. No pass folds, merges or fuses it.
 Value probe(const Value& x, Hook hook, SourceLine line = {});

@@ -23,7 +23,7 @@ struct ScalarGraph {
 
 /// A probe whose kernel is split into `count` pieces.
 Value in_pieces(const Value& x, std::int64_t count, const std::function<void(std::int64_t)>& piece) {
-  return probe(x, [count, piece](detail::KernelCall& call) { call.parallel().parallel_for(count, piece); });
+  return probe(x, [count, piece](KernelCall& call) { call.parallel().parallel_for(count, piece); });
 }
 
 /// Work for whoever calls it, which notes whether `threads` callers were ever there together.
@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(a_split_kernel_uses_every_thread) {
 BOOST_AUTO_TEST_CASE(independent_vertices_use_every_thread) {
   Meeting meeting{4};
   Values branches(meeting.threads);
-  for (Value& branch : branches) branch = probe(x, [&](detail::KernelCall& /*call*/) { meeting.attend(); });
+  for (Value& branch : branches) branch = probe(x, [&](KernelCall& /*call*/) { meeting.attend(); });
   Executor executor(graph, {.threads = meeting.threads});
   for (int run = 0; run < 50 && meeting.complete; ++run, meeting.arrived = 0) executor.run(branches, feeds);
   BOOST_CHECK(meeting.complete);
@@ -100,8 +100,8 @@ BOOST_AUTO_TEST_CASE(no_more_pieces_run_at_once_than_there_are_threads_whoever_c
 
 BOOST_AUTO_TEST_CASE(pieces_can_be_split_again) {
   std::atomic<std::int64_t> total = 0;
-  const Value y = probe(x, [&](detail::KernelCall& call) {
-    const detail::Parallel& parallel = call.parallel();
+  const Value y = probe(x, [&](KernelCall& call) {
+    const Parallel& parallel = call.parallel();
     parallel.parallel_for(10, [&](std::int64_t i) { parallel.parallel_for(10, [&](auto j) { total += 10 * i + j; }); });
   });
   Executor(graph, {.threads = 3}).run(y, feeds);

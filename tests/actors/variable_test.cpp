@@ -76,7 +76,7 @@ BOOST_AUTO_TEST_CASE(a_variable_shares_nothing_with_what_was_fed_or_fetched) {
 BOOST_AUTO_TEST_CASE(a_run_reads_before_it_writes) {
   // The read waits for a long chain, while the write could go at once.
   Value delay = x;
-  for (int i = 0; i < 50; ++i) delay = probe(delay, [](detail::KernelCall& /*call*/) {});
+  for (int i = 0; i < 50; ++i) delay = probe(delay, [](KernelCall& /*call*/) {});
   const std::vector<Tensor> results = executor.run({v.assign(0), after({delay}, v), v}, {{x, ramp({3})}});
   BOOST_CHECK(holds(results[1], {1, 2, 3}));
   BOOST_CHECK(holds(results[2], {1, 2, 3}));

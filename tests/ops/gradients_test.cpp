@@ -10,11 +10,11 @@ namespace tensact::testing {
 namespace {
 
 /// Its gradient rule is whatever a test puts here.
-std::function<Values(const detail::Backward&)> probe_rule;
-const detail::Op probe_op{
+std::function<Values(const Backward&)> probe_rule;
+const Op probe_op{
     .name = "probe",
-    .shape = detail::same_as_input,
-    .gradient = [](const detail::Backward& b) { return probe_rule(b); },
+    .shape = same_as_input,
+    .gradient = [](const Backward& b) { return probe_rule(b); },
 };
 
 Value probe(const Values& inputs) { return detail::add_op(probe_op, inputs, {}, {"model.cpp", 3}); }
@@ -53,7 +53,7 @@ BOOST_FIXTURE_TEST_CASE(a_value_that_no_gradient_reaches_gets_an_empty_one, Scal
 
 BOOST_FIXTURE_TEST_CASE(only_rules_between_the_values_and_the_loss_run, Scalars) {
   std::vector<std::vector<bool>> calls;
-  probe_rule = [&](const detail::Backward& b) {
+  probe_rule = [&](const Backward& b) {
     calls.push_back(b.wanted);
     return Values(b.inputs.size(), b.upstream());
   };
@@ -82,11 +82,11 @@ BOOST_FIXTURE_TEST_CASE(the_gradient_of_a_known_shape_has_that_shape, Scalars) {
 
 BOOST_FIXTURE_TEST_CASE(a_faulty_rule_is_named, Scalars) {
   const auto differentiate = [&] { gradients(probe({x}), {x}); };
-  probe_rule = [](const detail::Backward&) { return Values{}; };
+  probe_rule = [](const Backward&) { return Values{}; };
   check_error(differentiate, {"model.cpp:3: probe:", "0 values for 1 inputs"});
-  probe_rule = [](const detail::Backward& b) { return Values{cast(b.upstream(), float32)}; };
+  probe_rule = [](const Backward& b) { return Values{cast(b.upstream(), float32)}; };
   check_error(differentiate, {"gave float32[] for input 0, which is float64[]"});
-  probe_rule = [](const detail::Backward& b) { return Values{expand_dims(b.upstream(), 0)}; };
+  probe_rule = [](const Backward& b) { return Values{expand_dims(b.upstream(), 0)}; };
   check_error(differentiate, {"gave float64[1]"});
 }
 

@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(a_routine_follows_changing_shapes_and_survives_an_error) {
   const Value x = Graph().placeholder("x", float64, {unknown});
   const Value total = sum(reshape(x + x, {-1, 2}, {"model.cpp", 9}));
   detail::Routine routine(std::make_shared<const detail::Program>(program_of({x}, {total})));
-  const detail::Parallel serial;
+  const Parallel serial;
   BOOST_CHECK_EQUAL(routine({counting({4})}, {serial})[0].item(), 12);
   for (int attempt = 0; attempt < 2; ++attempt) {
     check_error([&] { routine({counting({99})}, {serial}); }, {"model.cpp:9: reshape: can't reshape [99]"});

@@ -143,7 +143,7 @@ void check_values(const Trial& trial, const Variant& variant, const Values& valu
     const bool fits = variant.unknown_sizes ? detail::compatible(inferred, actual[i].shape())  //
                                             : inferred == actual[i].shape();
     BOOST_CHECK_MESSAGE(fits && values[i].dtype() == actual[i].dtype(),
-                        name << " was inferred as " << to_string(detail::Spec{values[i].dtype(), inferred}));
+                        name << " was inferred as " << to_string(Spec{values[i].dtype(), inferred}));
     const bool single = variant.real == float32 || actual[i].dtype() == float32;
     check_close(actual[i], variant.convert(expected[i]), slack * (single ? 1e-5 : 1e-12), name);
   }
@@ -163,7 +163,7 @@ std::vector<Tensors> differences_of(const OpCase& row) {
         Tensors feeds = row.inputs;
         feeds[i] = feeds[i].copy();
         feeds[i].mutable_values<double>()[element] += distance;
-        return routine(std::move(feeds), {detail::Parallel()})[0].item();
+        return routine(std::move(feeds), {Parallel()})[0].item();
       };
       of_loss[i] = Tensor(float64, row.inputs[i].shape());
       const std::span slope = of_loss[i].mutable_values<double>();
@@ -224,7 +224,7 @@ void check_rows(const OpCases& rows) {
 }
 
 /// Adds the ops that the row runs, forwards or backwards.
-void note_ops(const OpCase& row, std::set<const detail::Op*>& seen) {
+void note_ops(const OpCase& row, std::set<const Op*>& seen) {
   for (const Variant& variant : variants_of(row)) {
     Trial trial(row, variant);
     Values results = trial.outputs;
@@ -249,14 +249,14 @@ OpTable::OpTable(const char* name, OpCases (*rows)()) noexcept {
 }
 
 BOOST_AUTO_TEST_CASE(every_op_is_in_the_table) {
-  std::set<const detail::Op*> seen;
+  std::set<const Op*> seen;
   for (const auto& rows : tables()) {
     for (const OpCase& row : rows()) {
       if (row.options.error.empty()) note_ops(row, seen);
     }
   }
-  for (const detail::Op* op : detail::all_ops()) {
-    if (op->purity == detail::Purity::stateful || (op->cpu == nullptr && op->compile == nullptr)) continue;
+  for (const Op* op : detail::all_ops()) {
+    if (op->purity == Purity::stateful || (op->cpu == nullptr && op->compile == nullptr)) continue;
     BOOST_CHECK_MESSAGE(seen.contains(op), "no row of the table runs op '" << op->name << "'");
   }
 }

@@ -19,7 +19,7 @@ inline detail::Program program_of(const Values& arguments, const Values& results
 }
 
 /// Runs the pieces of a kernel last to first, and claims several threads, as no result may depend on either.
-class Backwards : public detail::Parallel {
+class Backwards : public Parallel {
  public:
   int threads() const override { return 3; }
 
@@ -30,13 +30,13 @@ class Backwards : public detail::Parallel {
 };
 
 inline std::vector<Tensor> run(detail::Program program, std::vector<Tensor> arguments = {},
-                               const detail::Parallel& parallel = {}, std::uint64_t draw = 0) {
+                               const Parallel& parallel = {}, std::uint64_t draw = 0) {
   detail::Routine routine(std::make_shared<const detail::Program>(std::move(program)));
   return routine(std::move(arguments), {parallel, draw});
 }
 
 /// A value that needs no feed.
-inline Tensor evaluate(const Value& value, const detail::Parallel& parallel = {}, std::uint64_t draw = 0) {
+inline Tensor evaluate(const Value& value, const Parallel& parallel = {}, std::uint64_t draw = 0) {
   return run(program_of({}, {value}), {}, parallel, draw)[0];
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <tensact/ops/op.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
@@ -42,6 +43,12 @@ class Graph {
                     const VariableOptions& options = {}, SourceLine line = {});
   /// In the order in which they were made.
   std::vector<Variable> variables() const;
+
+  /// Adds a use of an op, after its shape rule has accepted the inputs, and returns its first output.
+  Value add(const Op& op, const Values& inputs, SourceLine line = {});
+  Value add(const Op& op, const Values& inputs, Attributes attributes, SourceLine line = {});
+  /// The same, for an op with several outputs.
+  Values add_with_outputs(const Op& op, const Values& inputs, Attributes attributes = {}, SourceLine line = {});
 
   /// Names a task, such as "ps:0" or "worker:1".
   DeviceScope device(const std::string& name);

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace tensact {
 
@@ -71,9 +72,20 @@ class Shape {
   std::array<std::int64_t, max_rank> sizes_{};
 };
 
+/// What is known about a value before it is computed.
+struct Spec {
+  DType dtype = float32;
+  Shape shape;
+
+  friend bool operator==(const Spec&, const Spec&) = default;
+};
+using Specs = std::vector<Spec>;
+
 /// NumPy's name for the type: "float32", "bool".
 std::string to_string(DType dtype);
 /// "[128, ?]"
 std::string to_string(const Shape& shape);
+/// "float32[128, ?]"
+std::string to_string(const Spec& spec);
 
 }  // namespace tensact

@@ -107,7 +107,7 @@ BOOST_AUTO_TEST_CASE(any_sharding_gives_the_same_table) {
   for (const auto fill : {detail::fill_uniform, detail::fill_normal}) {
     for (const DType dtype : {float32, float64}) {
       Tensor whole(dtype, {50'000});
-      fill(whole, {.key = 7, .draw = 1}, far, 0.5, 2, detail::Parallel());
+      fill(whole, {.key = 7, .draw = 1}, far, 0.5, 2, Parallel());
       for (const auto& [first, count] : {std::pair{0, 1}, {1, 254}, {255, 3}, {777, 49'223}}) {
         Tensor shard(dtype, {count});
         fill(shard, {.key = 7, .draw = 1}, far + first, 0.5, 2, Backwards());

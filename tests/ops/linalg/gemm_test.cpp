@@ -53,7 +53,7 @@ struct Problem {
         b(k, n, (variant & 2U) != 0, random),
         c(m, n, false, random) {}
 
-  Matrix<T> solve(const detail::Parallel& parallel, Isa isa) const {
+  Matrix<T> solve(const Parallel& parallel, Isa isa) const {
     Matrix<T> result = c;
     detail::gemm<T>({m, n, k, a.factor(), b.factor(), result.values.data(), c.stride, accumulate}, parallel, isa);
     return result;

@@ -11,7 +11,7 @@
 namespace tensact::testing {
 
 /// Claims to have any number of threads. It runs the pieces on two, last piece first, and counts them.
-class ClaimedThreads : public detail::Parallel {
+class ClaimedThreads : public Parallel {
  public:
   explicit ClaimedThreads(int threads) : threads_(threads) {}
 

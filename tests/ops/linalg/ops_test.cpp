@@ -20,7 +20,7 @@ namespace {
 using Build = std::function<Value(const Values&)>;
 using Reals = std::tuple<float, double>;
 
-Tensor run(const Build& build, const std::vector<Tensor>& inputs, const detail::Parallel& parallel = {}) {
+Tensor run(const Build& build, const std::vector<Tensor>& inputs, const Parallel& parallel = {}) {
   Graph graph;
   Values values;
   std::vector<detail::Port> ports;

@@ -63,15 +63,15 @@ struct Trial {
 };
 
 /// Tries types and numbers of operands on the op's shape rule, and keeps those that it takes.
-void add_trials(const detail::Op& op, DType dtype, DType target, std::vector<Trial>& trials) {
+void add_trials(const Op& op, DType dtype, DType target, std::vector<Trial>& trials) {
   std::mt19937 random(trials.size());
-  detail::Specs specs;
+  Specs specs;
   Tensors operands;
   while (specs.size() < 3) {
     specs.push_back({op.name == "where" && specs.empty() ? boolean : dtype, {length}});
     operands.push_back(samples(specs.back().dtype, random));
     try {
-      const DType result = op.shape(specs, {{"dtype", detail::as_attribute(target)}})[0].dtype;
+      const DType result = op.shape(specs, {{"dtype", as_attribute(target)}})[0].dtype;
       trials.push_back({op.name == "cast" ? "to_" + to_string(target) : std::string(op.name), dtype, operands, result});
     } catch (const InvalidArgument&) {
       continue;
@@ -82,7 +82,7 @@ void add_trials(const detail::Op& op, DType dtype, DType target, std::vector<Tri
 std::vector<Trial> all_trials() {
   constexpr std::array dtypes{float32, float64, int32, int64, boolean, uint8};
   std::vector<Trial> trials;
-  for (const detail::Op* op : detail::all_ops()) {
+  for (const Op* op : detail::all_ops()) {
     if (op->elementwise == nullptr) continue;
     for (const DType dtype : dtypes) {
       for (const DType target : std::span(dtypes).first(op->name == "cast" ? dtypes.size() : 1)) {

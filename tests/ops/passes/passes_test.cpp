@@ -6,22 +6,21 @@
 namespace tensact::testing {
 namespace {
 
-using detail::Op;
 using detail::optimize;
 using detail::Program;
 
 /// Gives its input, but no pass may know that.
 const Op opaque_op{
     .name = "test_opaque",
-    .shape = detail::same_as_input,
-    .cpu = [](detail::KernelCall& call) { call.set_output(0, call.take_input(0)); },
-    .purity = detail::Purity::random,
+    .shape = same_as_input,
+    .cpu = [](KernelCall& call) { call.set_output(0, call.take_input(0)); },
+    .purity = Purity::random,
 };
 
 const Op failing_op{
     .name = "test_failing",
-    .shape = detail::same_as_input,
-    .cpu = [](detail::KernelCall&) { detail::fail("it always fails"); },
+    .shape = same_as_input,
+    .cpu = [](KernelCall&) { detail::fail("it always fails"); },
 };
 
 Value opaque(const Value& x) { return add_op(opaque_op, {x}, {}, {}); }

@@ -11,12 +11,15 @@
 #include <variant>
 #include <vector>
 
-namespace tensact::detail {
+namespace tensact {
 
+namespace detail {
 struct Program;
+}
+
 using Integers = std::vector<std::int64_t>;
-using ProgramPtr = std::shared_ptr<const Program>;
-using Attribute = std::variant<std::int64_t, double, std::string, Integers, Tensor, ProgramPtr>;
+using Attribute =
+    std::variant<std::int64_t, double, std::string, Integers, Tensor, std::shared_ptr<const detail::Program>>;
 
 class Attributes {
  public:
@@ -43,8 +46,6 @@ class Attributes {
   void set(std::string_view name, Attribute value);
   const std::vector<Entry>& entries() const { return entries_; }
 
-  auto fields() { return std::tie(entries_); }
-
  private:
   [[noreturn]] static void refuse(std::string_view name);
 
@@ -55,4 +56,4 @@ inline Attribute as_attribute(bool flag) { return std::int64_t{flag}; }
 inline Attribute as_attribute(DType dtype) { return static_cast<std::int64_t>(dtype); }
 inline Attribute as_attribute(const Shape& shape) { return Integers(shape.begin(), shape.end()); }
 
-}  // namespace tensact::detail
+}  // namespace tensact

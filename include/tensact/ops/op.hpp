@@ -1,0 +1,73 @@
+// How an op is declared, whether it is built in or your own:
+//
+//   const Op softplus_op{.name = "softplus", .shape = same_as_input, .gradient = ..., .cpu = ...};
+//   Value softplus(const Value& x, SourceLine line = {}) { return x.graph().add(softplus_op, {x}, line); }
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <tensact/ops/attributes.hpp>
+#include <tensact/ops/kernel_call.hpp>
+#include <tensact/ops/value.hpp>
+#include <vector>
+
+namespace tensact {
+
+namespace detail {
+struct Node;
+struct Elementwise;
+using Kernel = std::function<void(KernelCall&)>;
+}  // namespace detail
+
+/// What a gradient rule sees of the node that it differentiates.
+struct Backward {
+  const Attributes& attributes;
+  Values inputs;
+  Values outputs;
+  /// The gradient of each output. At least one has a value.
+  Values upstreams;
+  /// For each input, whether anybody wants its gradient.
+  std::vector<bool> wanted;
+
+  const Value& input(std::size_t i) const { return inputs.at(i); }
+  const Value& output(std::size_t i = 0) const { return outputs.at(i); }
+  const Value& upstream(std::size_t i = 0) const { return upstreams.at(i); }
+};
+
+enum class Purity : std::uint8_t {
+  /// The outputs depend on the inputs and attributes alone: passes may fold and merge such nodes.
+  pure,
+  /// The outputs differ from run to run.
+  random,
+  /// For built-in ops: it reads or writes state, and is run by the actor that owns the state.
+  stateful,
+};
+
+/// Declare one as a constant with static storage; it registers itself under its name.
+struct Op {
+  std::string_view name;
+  /// Checks the inputs and gives the outputs. It runs when the node is added, and again on the actual shapes if some
+  /// dimension was unknown, so a kernel has no shapes to check. It throws without naming the op or the place.
+  Specs (*shape)(std::span<const Spec> inputs, const Attributes& attributes) = nullptr;
+  /// Gives one value per input, an empty one where no gradient flows. Null if the op is constant almost everywhere.
+  Values (*gradient)(const Backward&) = nullptr;
+  /// Any thread may call it, for several nodes at once. What it throws fails the run.
+  void (*cpu)(KernelCall&) = nullptr;
+  /// For built-in ops: instead of `cpu`, a kernel with work to do once per node rather than once per run.
+  detail::Kernel (*compile)(const detail::Node& node, std::span<const Spec> inputs) = nullptr;
+  /// For built-in ops: set if the op can join a fused group.
+  const detail::Elementwise* elementwise = nullptr;
+  Purity purity = Purity::pure;
+
+  struct Registration {
+    explicit Registration(const Op& op) noexcept;
+  } registration{*this};
+};
+
+/// A shape rule: the one output is like the first input.
+Specs same_as_input(std::span<const Spec> inputs, const Attributes& attributes);
+
+}  // namespace tensact
