@@ -85,8 +85,15 @@ RunId Client::start(const std::shared_ptr<Plan>& plan, const RunSettings& settin
 void Client::fail(RunId id, const Failure& failure) {
   std::unique_lock lock(mutex_);
   const auto run = runs_.find(id);
-  if (run == runs_.end() || run->second.failure) return;
-  run->second.failure = failure;
+  if (run == runs_.end()) return;
+  Pending& pending = run->second;
+  if (!pending.failure) pending.failure = failure;
+  for (std::size_t i = 0; pending.explaining && i < pending.awaited.size(); ++i) {
+    const TaskAddress& task = pending.plan->parts[i].task;
+    if (pending.awaited[i] && task.address != address_)
+      pending.failure->message += "\n  " + task.name + " is busy, or does not answer";
+  }
+  pending.explaining = false;
   settle(std::move(lock), run);
 }
 
@@ -95,7 +102,7 @@ void Client::settle(std::unique_lock<std::mutex> lock, Runs::iterator run) {
   Pending& pending = run->second;
   if (pending.starting) return;  // An abort must not overtake the start.
   std::vector<std::string> to_abort;
-  if (pending.failure && !std::exchange(pending.aborted, true)) {
+  if (pending.failure && !pending.explaining && !std::exchange(pending.aborted, true)) {
     for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
       const std::string& address = pending.plan->parts[i].task.address;
       if (pending.awaited[i]) to_abort.push_back(address);
@@ -114,15 +121,20 @@ void Client::settle(std::unique_lock<std::mutex> lock, Runs::iterator run) {
   ended.failure ? ended.reply(*ended.failure) : ended.reply(std::move(results));
 }
 
-std::vector<std::string> Client::unfinished_tasks(RunId id) {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::string> names;
-  if (const auto run = runs_.find(id); run != runs_.end()) {
-    for (std::size_t i = 0; i < run->second.awaited.size(); ++i) {
-      if (run->second.awaited[i]) names.push_back(run->second.plan->parts[i].task.name);
+void Client::time_out(RunId id, const std::string& message) {
+  std::vector<PlacedPartition> unfinished;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto run = runs_.find(id);
+    if (run == runs_.end() || run->second.failure) return;
+    Pending& pending = run->second;
+    pending.failure = {Failure::Kind::deadline_exceeded, message};
+    pending.timed_out = pending.explaining = true;
+    for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
+      if (pending.awaited[i]) unfinished.push_back(pending.plan->parts[i]);
     }
   }
-  return names;
+  for (const PlacedPartition& part : unfinished) post_(part.task.address, AbortRun{id, true});
 }
 
 void Client::receive(const std::string& from, ClientMessage message) {
@@ -138,6 +150,9 @@ void Client::on(const std::string& from, RunDone message) {
   RecordReader::require(part != pending.plan->parts.end());
   if (const Failure* failure = message.results.failure()) {
     if (!pending.failure) pending.failure = *failure;
+    if (pending.timed_out && failure->kind == Failure::Kind::deadline_exceeded) {
+      pending.failure->message += failure->message;
+    }
   } else {
     std::vector<Tensor> results = message.results.take();
     RecordReader::require(results.size() == part->fetches.size());

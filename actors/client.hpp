@@ -43,8 +43,9 @@ class Client {
               Reply<std::vector<Tensor>> reply);
   /// The run ends with this failure as soon as its kernels on this task have returned. Other tasks are not awaited.
   void fail(RunId id, const Failure& failure);
-  /// The names of the tasks that have not finished the run.
-  std::vector<std::string> unfinished_tasks(RunId id);
+  /// Fails the run as `fail` does, but lets each task add what it was waiting for. A later `fail` ends the wait for
+  /// that.
+  void time_out(RunId id, const std::string& message);
 
   void receive(const std::string& from, ClientMessage message);
   /// With `for_good`, later runs that need the peer fail at once.
@@ -59,6 +60,9 @@ class Client {
     std::optional<Failure> failure;
     bool starting = true;
     bool aborted = false;
+    bool timed_out = false;
+    /// Other tasks are still awaited, for what they have to say.
+    bool explaining = false;
   };
   using Runs = std::map<RunId, Pending>;
 

@@ -6,12 +6,18 @@
 namespace tensact {
 
 struct Executor::Impl {
-  Impl(const Graph& graph, std::shared_ptr<detail::Runtime> runtime, detail::Topology topology, bool passes)
-      : session(graph, std::move(runtime), std::move(topology), passes) {}
+  Impl(const Graph& graph, std::shared_ptr<detail::Runtime> runtime, detail::Topology topology,
+       const ExecutorOptions& options)
+      : trace(options.trace.empty() ? nullptr : std::make_unique<detail::TraceFile>(options.trace)),
+        settings{.check_numerics = options.check_numerics,
+                 .trace = trace ? std::filesystem::absolute(options.trace) : ""},
+        session(graph, std::move(runtime), std::move(topology), options.passes && !options.check_numerics) {}
 
   std::vector<Tensor> run(std::span<const Value> fetches, std::span<const Feed> feeds, const RunOptions& options,
                           SourceLine line) {
-    return session.run(session.prepare(fetches, feeds, line), {.draw = runs++}, options);
+    detail::RunSettings own = settings;
+    own.draw = runs++;
+    return session.run(session.prepare(fetches, feeds, line), own, options);
   }
 
   /// Runs the effect that `build` makes of a directory. It is built once for each source line and `variant`.
@@ -34,6 +40,8 @@ struct Executor::Impl {
     session.run(session.prepare({&effect, 1}, {&feed, 1}, line), {});
   }
 
+  std::unique_ptr<detail::TraceFile> trace;
+  detail::RunSettings settings;
   detail::Session session;
   std::atomic<std::uint64_t> runs = 0;
   std::mutex checkpoint_mutex;
@@ -44,11 +52,11 @@ Executor::Executor(const Graph& graph, const ExecutorOptions& options) {
   const detail::TaskAddress self{"client", "here"};
   impl_ =
       std::make_unique<Impl>(graph, std::make_shared<detail::Runtime>(detail::Scheduler::shared(options.threads), self),
-                             detail::Topology{.tasks = {self}, .holders = {self.name}}, options.passes);
+                             detail::Topology{.tasks = {self}, .holders = {self.name}}, options);
 }
 
 Executor::Executor(const Graph& graph, const Cluster& cluster, const ExecutorOptions& options)
-    : impl_(std::make_unique<Impl>(graph, cluster.runtime(), cluster.topology(), options.passes)) {}
+    : impl_(std::make_unique<Impl>(graph, cluster.runtime(), cluster.topology(), options)) {}
 
 Executor::Executor(Executor&& other) noexcept = default;
 Executor& Executor::operator=(Executor&& other) noexcept = default;
@@ -66,6 +74,10 @@ std::vector<Tensor> Executor::run(std::initializer_list<Value> fetches, const Fe
 
 Tensor Executor::run(const Value& fetch, const Feeds& feeds, const RunOptions& options, SourceLine line) {
   return std::move(impl_->run({&fetch, 1}, feeds, options, line)[0]);
+}
+
+std::string Executor::plan_to_dot(const Values& fetches, const Values& feeds, SourceLine line) {
+  return impl_->session.to_dot(fetches, feeds, line);
 }
 
 void Executor::save(const std::filesystem::path& directory, SourceLine line) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "actors/wait_report.hpp"
+
 namespace tensact::detail {
 namespace {
 
@@ -71,9 +73,12 @@ void Host::on(const std::string& from, StartRun message) {
     plan.last_started = message.run.number;
     RunToken run = Run::begin(message.run, message.settings, *this);
     plan.network->prepare(*run);
-    const std::size_t imports = parameters - message.feeds.size();
+    std::vector<bool> awaited(parameters);
+    for (std::size_t i = message.feeds.size(); i < parameters; ++i) awaited[i] = plan.network->comes_once(i);
+    const auto imports = static_cast<std::size_t>(std::ranges::count(awaited, true));
     Run* const state = &*run;
-    runs_.try_emplace(message.run, state, from, plan.network, std::move(run), std::move(message.feeds), imports);
+    runs_.try_emplace(message.run, state, from, plan.network, std::move(run), std::move(message.feeds),
+                      std::move(awaited), imports);
     ++unreported_runs_;
   }
   if (message.settings.attempt && hooks_.on_start) {
@@ -118,21 +123,26 @@ void Host::on(const std::string& /*from*/, EdgeValue message) {
     return;
   }
   const VertexNetwork& network = *active.network;
-  const std::size_t position =
-      static_cast<std::size_t>(message.parameter) - (network.parameter_count() - active.imported.size());
-  if (position >= active.imported.size() || active.imported[position]) {
+  const auto parameter = static_cast<std::size_t>(message.parameter);
+  const bool is_import = parameter >= active.first_import && parameter < network.parameter_count();
+  const bool once = is_import && network.comes_once(parameter);
+  if (!is_import || (once && !active.awaited[parameter])) {
     lock.unlock();
     fail(message.run,
          {Failure::Kind::data_loss, name_ + " was sent a value twice, or one that its plan has no edge for"});
     return;
   }
-  active.imported[position] = true;
-  RunToken run = --active.missing_imports == 0 ? std::move(active.hold) : active.hold;
+  active.awaited[parameter] = false;
+  RunToken run = once && --active.missing_imports == 0 ? std::move(active.hold) : active.hold;
   lock.unlock();
-  network.supply(std::move(run), static_cast<std::size_t>(message.parameter), std::move(message.value));
+  network.supply(std::move(run), parameter, std::move(message.value), message.tag);
 }
 
 void Host::on(const std::string& /*from*/, AbortRun message) {
+  if (message.explain) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = runs_.find(message.run); found != runs_.end()) found->second.explain = true;
+  }
   fail(message.run, {Failure::Kind::cancelled, "the run was aborted"});
 }
 
@@ -153,16 +163,21 @@ void Host::on_first_failure(const Run& run) {
 
 void Host::on_finish(Run& run) {
   std::unique_lock lock(mutex_);
-  const std::string client = std::move(runs_.extract(run.id).mapped().client);
+  Active active = std::move(runs_.extract(run.id).mapped());
   lock.unlock();
 
+  const std::string waits = active.explain && run.failed() ? describe_waits(run, active.network->vertices()) : "";
+  if (run.is_traced()) append_trace(run.settings.trace, name_, run.timeline());
   Outcome<std::vector<Tensor>> results = run.take_results();
+  if (active.explain && run.failed()) results = Failure{Failure::Kind::deadline_exceeded, waits};
+  active.feeds.clear();
+  active.network.reset();
   if (run.settings.attempt && hooks_.on_end) {
     const Failure* failure = results.failure();
     hooks_.on_end(*run.settings.attempt,
                   failure != nullptr ? Outcome<Contribution>(*failure) : std::move(run.contribution));
   }
-  post_(client, RunDone{run.id, std::move(results)});
+  post_(active.client, RunDone{run.id, std::move(results)});
 
   lock.lock();
   if (--unreported_runs_ == 0) all_reported_.notify_all();

@@ -50,8 +50,11 @@ class Host final : private RunObserver {
     /// Keeps the run from finishing while it waits for admission, or for values from other tasks.
     RunToken hold;
     std::vector<Tensor> feeds;
+    /// For each parameter, whether it is one from another task that comes once, and has not come yet.
+    std::vector<bool> awaited;
     std::size_t missing_imports;
-    std::vector<bool> imported = std::vector<bool>(missing_imports);
+    std::size_t first_import = feeds.size();
+    bool explain = false;
     bool admitted = false;
   };
 

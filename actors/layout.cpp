@@ -18,7 +18,15 @@ std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& g
     if (node.op != &variable_op && node.op != &update_op) continue;
     const std::int64_t variable = node.attributes.integer("variable");
     if (variable == std::ssize(variables_)) {
-      variables_.push_back({&node, place(node), {}});
+      Placed placed{&node};
+      try {
+        placed.pieces = place(node);
+      } catch (const InvalidArgument&) {
+        placed.unplaceable = Failure::current()
+                                 .at(fmt::format("variable '{}'", node.attributes.get<std::string>("name")))
+                                 .at(node.place);
+      }
+      variables_.push_back(std::move(placed));
       changed.insert(variable);
     }
     if (node.op != &update_op) continue;
@@ -49,8 +57,7 @@ std::vector<Layout::Piece> Layout::place(const Node& variable) {
   const Spec& spec = variable.outputs[0];
   const std::int64_t rows = row_count(spec.shape);
   const std::int64_t row_bytes = with_rows(spec, 1).shape.elements() * static_cast<std::int64_t>(size_of(spec.dtype));
-  const std::vector<std::string> candidates =
-      variable.device.empty() ? topology_.holders : std::vector{variable.device};
+  const std::vector<std::string> candidates = candidates_for_state(DeviceName::parse(variable.device));
 
   std::int64_t count = variable.attributes.integer("shards");
   if (count == 0)
@@ -68,6 +75,33 @@ std::vector<Layout::Piece> Layout::place(const Node& variable) {
     first += piece.rows;
   }
   return pieces;
+}
+
+const std::vector<Layout::Piece>& Layout::pieces(std::int64_t variable) const {
+  const Placed& placed = at(variable);
+  if (placed.unplaceable) placed.unplaceable->raise();
+  return placed.pieces;
+}
+
+std::vector<std::string> Layout::candidates(const DeviceName& device) const {
+  std::vector<std::string> tasks = topology_.matching(device);
+  if (!device.beside) return tasks;
+  const Node& variable = *at(*device.beside).node;
+  const std::string beside =
+      fmt::format("beside '{}' ({})", variable.attributes.get<std::string>("name"), variable.place);
+  const std::string& home = pieces(*device.beside)[0].task;
+  for (const Piece& piece : pieces(*device.beside)) {
+    if (piece.task != home)
+      fail("it must be {}, which is spread over {} and {}; give that one shard", beside, home, piece.task);
+  }
+  if (!device.allows(home))
+    fail("it must be on {}, and also {}, which is on {}", DeviceName{device.role, device.index}.text(), beside, home);
+  return {home};
+}
+
+std::vector<std::string> Layout::candidates_for_state(const DeviceName& device) const {
+  std::vector<std::string> tasks = candidates(device);
+  return device.role.empty() && !device.beside ? topology_.holders : tasks;
 }
 
 std::vector<std::string> Layout::tasks_in_use() const {

@@ -9,6 +9,7 @@
 
 #include "actors/shard.hpp"
 #include "actors/topology.hpp"
+#include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
 
 namespace tensact::detail {
@@ -27,7 +28,12 @@ class Layout {
   /// slots.
   std::map<std::string, std::vector<ShardSpec>> follow(const GraphStore& graph);
 
-  const std::vector<Piece>& pieces(std::int64_t variable) const { return at(variable).pieces; }
+  /// Throws if the variable's device can't be had. That is an error only for the runs that use it.
+  const std::vector<Piece>& pieces(std::int64_t variable) const;
+  /// The tasks that a node with this device may run on. Throws, naming the clash, if there is none.
+  std::vector<std::string> candidates(const DeviceName& device) const;
+  /// The same for state, which goes to the holders unless the device says otherwise.
+  std::vector<std::string> candidates_for_state(const DeviceName& device) const;
   /// The tasks that hold anything, or else the first holder.
   std::vector<std::string> tasks_in_use() const;
 
@@ -36,6 +42,7 @@ class Layout {
     const Node* node;
     std::vector<Piece> pieces;
     SlotList slots;
+    std::optional<Failure> unplaceable;
   };
 
   const Placed& at(std::int64_t variable) const { return variables_.at(static_cast<std::size_t>(variable)); }

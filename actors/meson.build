@@ -1,5 +1,6 @@
 library_dependencies += cpp.find_library('caf_core')
 library_sources += files(
+  'access_order.cpp',
   'checkpoint_actor.cpp',
   'checkpoint_ops.cpp',
   'client.cpp',
@@ -9,6 +10,7 @@ library_sources += files(
   'messages.cpp',
   'partition.cpp',
   'placement.cpp',
+  'queue_actor.cpp',
   'run.cpp',
   'runtime.cpp',
   'scheduler.cpp',
@@ -18,6 +20,9 @@ library_sources += files(
   'spawn.cpp',
   'state_kernels.cpp',
   'thread_pool.cpp',
+  'topology.cpp',
+  'vertex.cpp',
   'vertex_actor.cpp',
   'vertex_network.cpp',
+  'wait_report.cpp',
 )

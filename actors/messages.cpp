@@ -6,7 +6,7 @@ void write_custom(RecordWriter& writer, const ProgramPtr& program) {
   writer.write(program->nodes.size());
   for (const Node& node : program->nodes) {
     writer.write(std::string(node.op->name));
-    writer.write(std::tie(node.inputs, node.controls, node.attributes, node.outputs, node.place));
+    writer.write(std::tie(node.inputs, node.controls, node.attributes, node.outputs, node.place, node.region));
   }
   writer.write(std::tie(program->parameters, program->results));
 }
@@ -19,7 +19,7 @@ void read_custom(RecordReader& reader, ProgramPtr& program) {
   };
   for (auto count = reader.read<std::size_t>(); count > 0; --count) {
     Node node{.op = &find_op(reader.read<std::string>())};
-    auto members = std::tie(node.inputs, node.controls, node.attributes, node.outputs, node.place);
+    auto members = std::tie(node.inputs, node.controls, node.attributes, node.outputs, node.place, node.region);
     reader.read(members);
     for (const Port input : node.inputs) require_output(input);
     for (const std::int32_t control : node.controls) require_output({control, 0});

@@ -12,6 +12,7 @@
 #include "actors/outcome.hpp"
 #include "actors/partition.hpp"
 #include "actors/shard.hpp"
+#include "actors/tag.hpp"
 #include "transport/record.hpp"
 
 namespace tensact::detail {
@@ -44,8 +45,11 @@ struct RunSettings {
   std::optional<AttemptTag> attempt;
   /// If set, `save` writes this pinned snapshot rather than the current state.
   std::optional<std::int64_t> snapshot;
+  bool check_numerics = false;
+  /// The file to append the run's timeline to, if any.
+  std::string trace;
 
-  auto fields() { return std::tie(draw, attempt, snapshot); }
+  auto fields() { return std::tie(draw, attempt, snapshot, check_numerics, trace); }
 };
 
 // From a client to a host.
@@ -87,8 +91,10 @@ struct StartRun {
 
 struct AbortRun {
   RunId run;
+  /// Whether the run's failure should say what it was waiting for.
+  bool explain = false;
 
-  auto fields() { return std::tie(run); }
+  auto fields() { return std::tie(run, explain); }
 };
 
 // From a host to a host.
@@ -98,8 +104,9 @@ struct EdgeValue {
   std::int32_t parameter = 0;
   /// No value on a control edge.
   Tensor value;
+  Tag tag;
 
-  auto fields() { return std::tie(run, parameter, value); }
+  auto fields() { return std::tie(run, parameter, value, tag); }
 };
 
 // From a host to a client.

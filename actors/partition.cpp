@@ -1,9 +1,8 @@
 #include "actors/partition.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ops/failure.hpp"
 #include "ops/op.hpp"
@@ -14,10 +13,14 @@ namespace {
 
 /// A run ends when all of its partitions have, so a group that is only fetched need not hear from its members.
 void detach_fetched_groups(Program& program) {
+  std::set<std::int32_t> ends;
+  for (const Node& node : program.nodes) {
+    if (node.region != 0) ends.insert(node.region);
+  }
   std::vector<bool> awaited(program.nodes.size());
   for (std::size_t id = program.nodes.size(); id-- > 0;) {
     Node& node = program.nodes[id];
-    if (node.op == &group_op && !awaited[id]) {
+    if (node.op == &group_op && !awaited[id] && !ends.contains(static_cast<std::int32_t>(id))) {
       node = {.op = &constant_op, .attributes = {{"value", effect_token()}}, .outputs = node.outputs};
     }
     for (const Port input : node.inputs) awaited[static_cast<std::size_t>(input.node)] = true;
@@ -36,6 +39,8 @@ class Cutter {
     for (std::int32_t id = 0; id < std::ssize(whole_.nodes); ++id) {
       if (!goes_anywhere(id)) place(id);
     }
+    // A task can't count the values that come to it from inside a construct, so it waits to hear that they are over.
+    for (const auto& [task, end] : open_ended_) import(part(task), {end, control_index});
     for (std::size_t i = 0; i < whole_.results.size(); ++i) {
       const Port result = whole_.results[i];
       Part& owner = part(goes_anywhere(result.node) ? topology_.tasks[0].name : node(result.node).device);
@@ -97,7 +102,10 @@ class Cutter {
   Port import(Part& to, Port port) {
     Part& from = part(node(port.node).device);
     const Spec spec = port.index == control_index ? effect_spec : whole_.spec(port);
-    const Port local = append(to, {.op = &parameter_op, .outputs = {spec}});
+    const Node& source = node(port.node);
+    const std::string place = fmt::format("{} ({}) from {}", source.op->name, source.place, source.device);
+    const Port local = append(to, {.op = &parameter_op, .outputs = {spec}, .place = place, .region = source.region});
+    if (source.region != 0) open_ended_.emplace(to.placed.task.name, source.region);
     from.placed.partition.exports.push_back(
         {reach(from, port), to.placed.task.address, static_cast<std::int32_t>(to.imports.size())});
     to.imports.push_back(local.node);
@@ -130,17 +138,11 @@ class Cutter {
   const Topology& topology_;
   std::map<std::int32_t, std::size_t> feed_of_;
   std::map<std::string, Part> parts_;
+  /// Tasks, each with the end of a conditional or a loop from inside which it imports.
+  std::set<std::pair<std::string, std::int32_t>> open_ended_;
 };
 
 }  // namespace
-
-const TaskAddress& Topology::task(const std::string& name) const {
-  const auto found = std::ranges::find(tasks, name, &TaskAddress::name);
-  if (found != tasks.end()) return *found;
-  std::vector<std::string> names;
-  std::ranges::transform(tasks, std::back_inserter(names), &TaskAddress::name);
-  fail("there is no task '{}'; the tasks are {}", name, fmt::join(names, ", "));
-}
 
 std::vector<PlacedPartition> partition(Program program, const Topology& topology,
                                        const std::vector<std::string>& always) {

@@ -1,56 +1,108 @@
 #include "actors/placement.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "actors/access_order.hpp"
+#include "actors/client.hpp"
 #include "actors/state_kernels.hpp"
 #include "ops/array/rows.hpp"
+#include "ops/control/regions.hpp"
 #include "ops/passes/passes.hpp"
+#include "ops/queue.hpp"
 
 namespace tensact::detail {
 namespace {
 
 class Placer {
  public:
-  Placer(const Layout& layout, const Topology& topology) : layout_(layout), topology_(topology) {}
+  explicit Placer(const Layout& layout) : layout_(layout) {}
 
-  Program place(const Program& program) {
+  /// `around` is the task of the conditional or loop that the program is a region of, or else the client.
+  Program place(const Program& program, const std::string& around) {
     std::vector<std::int32_t> renumbered;
     const auto renumber = [&](std::int32_t& id) { id = renumbered[static_cast<std::size_t>(id)]; };
     for (Node node : program.nodes) {
       for (Port& input : node.inputs) renumber(input.node);
       std::ranges::for_each(node.controls, renumber);
-      if (node.device.empty() || node.op == &constant_op) node.device = topology_.tasks[0].name;
+      const Choice choice = choose(node, around);
+      node.device = choice.task;
       for (Port& input : node.inputs) input.node = whole_variable_on(node.device, input.node);
       renumbered.push_back(expand(std::move(node)));
+      if (choice.leads) leaders_.insert(renumbered.back());
     }
     placed_.parameters = program.parameters;
     placed_.results = program.results;
     std::ranges::for_each(placed_.parameters, renumber);
     for (Port& result : placed_.results) renumber(result.node);
-    order_reads_before_writes();
-    return copied_concat_ ? prune(std::move(placed_)) : std::move(placed_);
+    return prune(accesses_.enforce(std::move(placed_)));
   }
 
  private:
-  struct Accesses {
-    std::vector<std::int32_t> reads;
-    std::vector<std::int32_t> writes;
+  using Access = AccessOrder::Kind;
+
+  struct Choice {
+    std::string task;
+    /// Whether ops with no device of their own follow it there.
+    bool leads = false;
   };
 
   Node& at(std::int32_t id) { return placed_.nodes[static_cast<std::size_t>(id)]; }
 
   std::int32_t append(Node node) {
-    try {
-      topology_.task(node.device);
-    } catch (const Error&) {
-      Failure::current().at(node.op->name).at(node.place).raise();
-    }
     placed_.nodes.push_back(std::move(node));
     return static_cast<std::int32_t>(placed_.nodes.size()) - 1;
   }
 
+  Choice choose(const Node& node, const std::string& around) {
+    // Reads and writes go to their shards, and feeds and constants to their users.
+    if (node.op == &variable_op || is_write(node.op) || node.op == &constant_op || node.op == &parameter_op)
+      return {around};
+    try {
+      if (is_queue_op(node.op))
+        return {layout_.candidates_for_state(DeviceName::parse(node.attributes.get<std::string>("home")))[0]};
+      if (node.device.empty()) return choose_freely(node, around);
+      const DeviceName device = DeviceName::parse(node.device);
+      const std::vector<std::string> candidates = layout_.candidates(device);
+      if (device.role.empty() && !device.beside) return choose_freely(node, around);
+      for (const Port input : node.inputs) {
+        const Node& source = at(input.node);
+        if (source.op != &constant_op && std::ranges::count(candidates, source.device) != 0)
+          return {source.device, true};
+      }
+      return {device.allows(around) && !device.beside ? around : candidates[0], true};
+    } catch (const InvalidArgument&) {
+      Failure::current().at(node.op->name).at(node.place).raise();
+    }
+  }
+
+  /// A lookup goes to its table, so that only the rows travel. Another op stays with its inputs, if the user has put
+  /// them all on one task.
+  Choice choose_freely(const Node& node, const std::string& around) {
+    if (node.op->name == "take" && at(node.inputs[0].node).op == &variable_op) return {at(node.inputs[0].node).device};
+    std::optional<Choice> with_inputs;
+    for (const Port input : node.inputs) {
+      const Node& source = at(input.node);
+      if (source.op == &constant_op) continue;
+      if (!leaders_.contains(input.node) || (with_inputs && with_inputs->task != source.device)) return {around};
+      with_inputs = {source.device, true};
+    }
+    return with_inputs.value_or(Choice{around});
+  }
+
+  std::int32_t expand_regions(Node node) {
+    rewrite_regions(node, [&](const Program& region) {
+      Placer inner(layout_);
+      Program placed = inner.place(region, node.device);
+      accesses_.note_region(inner.accesses_, static_cast<std::int32_t>(placed_.nodes.size()));
+      return placed;
+    });
+    return append(std::move(node));
+  }
+
   /// Returns the node that stands for `node` from here on.
   std::int32_t expand(Node node) {
+    if (has_regions(node)) return expand_regions(std::move(node));
     if (node.op == &variable_op) return expand_read(node);
     if (is_write(node.op)) return expand_write(node);
     if (node.op == &save_op) return expand_save(node);
@@ -65,16 +117,16 @@ class Placer {
 
   std::int32_t expand_save(const Node& node) {
     const std::vector<std::int32_t> saves = on_each_holder(node, save_op);
-    for (const std::int32_t save : saves) whole_task_accesses_[at(save).device].reads.push_back(save);
+    for (const std::int32_t save : saves) accesses_.note(Access::read, at(save).device, {}, save);
     return concatenate(node, saves);
   }
 
   std::int32_t expand_restore(Node node) {
-    node.attributes.set("restore", std::ssize(placed_.nodes));
+    node.attributes.set("restore", static_cast<std::int64_t>(random_id()));
     node.controls = on_each_holder(node, read_checkpoint_op);
     node.inputs.clear();
     std::vector<std::int32_t> loads = on_each_holder(node, load_checkpoint_op);
-    for (const std::int32_t load : loads) whole_task_accesses_[at(load).device].writes.push_back(load);
+    for (const std::int32_t load : loads) accesses_.note(Access::write, at(load).device, {}, load);
     return join(node, std::move(loads));
   }
 
@@ -88,7 +140,7 @@ class Placer {
                               .outputs = {with_rows(node.outputs[0], piece.rows)},
                               .place = node.place,
                               .device = piece.task}));
-      accesses_[{variable, piece.first_row}].reads.push_back(reads.back());
+      accesses_.note(Access::read, piece.task, ShardId{variable, piece.first_row}, reads.back());
     }
     const std::int32_t whole = concatenate(node, reads);
     if (reads.size() > 1) whole_variables_[whole][node.device] = whole;
@@ -104,7 +156,6 @@ class Placer {
       Node& copy = placed_.nodes.emplace_back(at(id));
       copy.device = task;
       copies->second[task] = static_cast<std::int32_t>(placed_.nodes.size()) - 1;
-      copied_concat_ = true;
     }
     return copies->second[task];
   }
@@ -128,7 +179,7 @@ class Placer {
                            0};
       }
       writes.push_back(append(std::move(write)));
-      accesses_[{variable, piece.first_row}].writes.push_back(writes.back());
+      accesses_.note(Access::write, piece.task, ShardId{variable, piece.first_row}, writes.back());
     }
     return join(node, std::move(writes));
   }
@@ -162,90 +213,18 @@ class Placer {
                    .device = whole.device});
   }
 
-  /// A save counts as a read of every shard on its task, and a restore as a write.
-  void order_reads_before_writes() {
-    for (const auto& [shard, own] : accesses_) {
-      const Accesses& shared = whole_task_accesses_[at(own.reads.empty() ? own.writes[0] : own.reads[0]).device];
-      order(own.reads, own.writes);
-      order(own.reads, shared.writes);
-      order(shared.reads, own.writes);
-    }
-    for (const auto& [task, shared] : whole_task_accesses_) order(shared.reads, shared.writes);
-    if (out_of_order_) sort_topologically();
-  }
-
-  /// Each write waits for each read, but for those that `after` has put behind it.
-  void order(const std::vector<std::int32_t>& reads, const std::vector<std::int32_t>& writes) {
-    if (writes.empty()) return;
-    for (const std::int32_t read : reads) {
-      const std::vector<bool> before = sources_of(at(read)).empty() ? std::vector<bool>() : ancestors_of(read);
-      for (const std::int32_t write : writes) {
-        if (!before.empty() && before[static_cast<std::size_t>(write)]) continue;
-        at(write).controls.push_back(read);
-        out_of_order_ = out_of_order_ || read > write;
-      }
-    }
-  }
-
-  static std::vector<std::int32_t> sources_of(const Node& node) {
-    std::vector<std::int32_t> sources = node.controls;
-    for (const Port input : node.inputs) sources.push_back(input.node);
-    return sources;
-  }
-
-  std::vector<bool> ancestors_of(std::int32_t id) {
-    std::vector<bool> seen(placed_.nodes.size());
-    for (std::vector open{id}; !open.empty();) {
-      const Node& node = at(open.back());
-      open.pop_back();
-      for (const std::int32_t source : sources_of(node)) {
-        if (!seen[static_cast<std::size_t>(source)]) open.push_back(source);
-        seen[static_cast<std::size_t>(source)] = true;
-      }
-    }
-    return seen;
-  }
-
-  void sort_topologically() {
-    constexpr std::int32_t unplaced = -1;
-    std::vector<std::int32_t> position(placed_.nodes.size(), unplaced);
-    const auto moved = [&](std::int32_t id) -> std::int32_t& { return position[static_cast<std::size_t>(id)]; };
-    std::vector<Node> sorted;
-    for (std::int32_t root = 0; root < std::ssize(position); ++root) {
-      for (std::vector open{root}; !open.empty();) {
-        const std::int32_t id = open.back();
-        if (moved(id) == unplaced) {
-          std::ranges::copy_if(sources_of(at(id)), std::back_inserter(open),
-                               [&](std::int32_t s) { return moved(s) == unplaced; });
-          if (open.back() != id) continue;
-          moved(id) = static_cast<std::int32_t>(sorted.size());
-          Node& node = sorted.emplace_back(std::move(at(id)));
-          for (Port& input : node.inputs) input.node = moved(input.node);
-          for (std::int32_t& control : node.controls) control = moved(control);
-        }
-        open.pop_back();
-      }
-    }
-    placed_.nodes = std::move(sorted);
-    for (std::int32_t& parameter : placed_.parameters) parameter = moved(parameter);
-    for (Port& result : placed_.results) result.node = moved(result.node);
-  }
-
   const Layout& layout_;
-  const Topology& topology_;
   Program placed_;
-  std::map<ShardId, Accesses> accesses_;
-  std::map<std::string, Accesses> whole_task_accesses_;
+  AccessOrder accesses_;
+  std::set<std::int32_t> leaders_;
   /// For each node that joins the shards of a variable, its copies by task.
   std::map<std::int32_t, std::map<std::string, std::int32_t>> whole_variables_;
-  bool copied_concat_ = false;
-  bool out_of_order_ = false;
 };
 
 }  // namespace
 
 Program place(const Program& program, const Layout& layout, const Topology& topology) {
-  return Placer(layout, topology).place(program);
+  return Placer(layout).place(program, topology.tasks[0].name);
 }
 
 }  // namespace tensact::detail

@@ -9,8 +9,7 @@ RunToken::RunToken(const RunToken& other) noexcept : run_(other.run_) {
 void RunToken::release(Run* run) noexcept {
   if (run->tokens_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const std::unique_ptr<Run> finished(run);
-  run->inputs.clear();
-  run->loaded_.clear();
+
   run->observer_.on_finish(*run);
 }
 
@@ -30,9 +29,32 @@ void Run::fail(Failure failure) {
   if (failed_.exchange(true)) return;
   failure_ = std::move(failure);
   observer_.on_first_failure(*this);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [place, withdraw] : withdrawals_) withdraw();
+}
+
+void Run::on_failure(const void* place, const std::function<void()>& withdraw) {
+  const std::lock_guard lock(mutex_);
+  withdrawals_.try_emplace(place, withdraw);
+}
+
+void Run::note_wait(std::string line) {
+  const std::lock_guard lock(mutex_);
+  waits_.push_back(std::move(line));
+}
+
+void Run::trace(TraceEvent event) {
+  // A long loop must not fill the memory.
+  constexpr std::size_t max_events = 1'000'000;
+  const std::lock_guard lock(mutex_);
+  if (timeline_.size() < max_events) timeline_.push_back(std::move(event));
 }
 
 Outcome<std::vector<Tensor>> Run::take_results() {
+  inputs.clear();
+  tagged.clear();
+  loaded_.clear();
+  withdrawals_.clear();
   if (!failure_) return std::move(results);
   results.clear();
   contribution = {};
@@ -40,17 +62,20 @@ Outcome<std::vector<Tensor>> Run::take_results() {
 }
 
 void Run::stage(ShardId shard, Write write) {
-  const std::lock_guard lock(staging_mutex_);
-  contribution.writes[{write.serial, shard}] = std::move(write);
+  const std::lock_guard lock(mutex_);
+  const std::pair key{write.serial, shard};
+  if (!contribution.writes.try_emplace(key, std::move(write)).second) {
+    detail::fail("in replicated training, a write can't be repeated by a loop; carry the value, and write it once");
+  }
 }
 
 void Run::keep_loaded(std::int64_t restore, LoadedShards shards) {
-  const std::lock_guard lock(staging_mutex_);
+  const std::lock_guard lock(mutex_);
   loaded_[restore] = std::move(shards);
 }
 
 LoadedShards Run::take_loaded(std::int64_t restore) {
-  const std::lock_guard lock(staging_mutex_);
+  const std::lock_guard lock(mutex_);
   return std::move(loaded_[restore]);
 }
 

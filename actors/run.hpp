@@ -12,6 +12,7 @@
 
 #include "actors/messages.hpp"
 #include "actors/shard_store.hpp"
+#include "formats/trace.hpp"
 
 namespace tensact::detail {
 
@@ -53,6 +54,15 @@ class RunToken {
   Run* run_ = nullptr;
 };
 
+/// What a vertex inside a conditional or a loop has got so far for one tag.
+struct WaitingInputs {
+  std::vector<Tensor> values;
+  std::int32_t arrived = 0;
+  /// For a gate: the iteration of its predicate, and how many signals of progress it has had.
+  std::uint32_t iteration = 0;
+  std::uint32_t signals = 0;
+};
+
 class Run {
  public:
   static RunToken begin(RunId id, const RunSettings& settings, RunObserver& observer);
@@ -62,8 +72,17 @@ class Run {
   /// Only the first failure counts. Vertices that have not begun then drop their inputs. The caller holds a token.
   void fail(Failure failure);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
+  /// Has `withdraw` called when the run fails, once for each `place`, to end a wait there that could last for ever.
+  void on_failure(const void* place, const std::function<void()>& withdraw);
   /// For `on_finish`.
   Outcome<std::vector<Tensor>> take_results();
+
+  /// Keeps a line about something that was under way when the run failed.
+  void note_wait(std::string line);
+  const std::vector<std::string>& waits() const { return waits_; }
+  bool is_traced() const { return !settings.trace.empty(); }
+  void trace(TraceEvent event);
+  const std::vector<TraceEvent>& timeline() const { return timeline_; }
 
   void stage(ShardId shard, Write write);
   /// Keeps what one restore has read and verified, until every task has.
@@ -76,6 +95,7 @@ class Run {
   // Each element of these belongs to one vertex.
   std::vector<Tensor> inputs;
   std::vector<std::int32_t> arrived;
+  std::vector<std::map<Tag, WaitingInputs>> tagged;
   std::vector<Tensor> results;
 
   Contribution contribution;
@@ -88,8 +108,11 @@ class Run {
   std::atomic<std::int64_t> tokens_ = 1;
   std::atomic<bool> failed_ = false;
   std::optional<Failure> failure_;
-  std::mutex staging_mutex_;
+  std::mutex mutex_;
   std::map<std::int64_t, LoadedShards> loaded_;
+  std::map<const void*, std::function<void()>> withdrawals_;
+  std::vector<std::string> waits_;
+  std::vector<TraceEvent> timeline_;
 };
 
 }  // namespace tensact::detail

@@ -20,7 +20,8 @@ namespace {
 /// Takes the place of CAF's own scheduler, which polls while idle and can't lend its threads to a kernel.
 class PoolModule final : public caf::scheduler::abstract_coordinator {
  public:
-  PoolModule(caf::actor_system& system, int threads) : abstract_coordinator(system), threads_(threads) {}
+  PoolModule(caf::actor_system& system, int threads, std::optional<std::uint64_t> shuffle_seed)
+      : abstract_coordinator(system), threads_(threads), shuffle_seed_(shuffle_seed) {}
 
   ThreadPool& pool() { return *pool_; }
   void enqueue(caf::resumable* job) override { pool_->submit(job); }
@@ -28,7 +29,7 @@ class PoolModule final : public caf::scheduler::abstract_coordinator {
   bool detaches_utility_actors() const override { return false; }
 
   void start() override {
-    pool_ = new ThreadPool(system(), threads_);
+    pool_ = new ThreadPool(system(), threads_, shuffle_seed_);
     timer_ = std::thread([this] { clock_.run_dispatch_loop(); });
     abstract_coordinator::start();
   }
@@ -44,6 +45,7 @@ class PoolModule final : public caf::scheduler::abstract_coordinator {
 
  private:
   int threads_;
+  std::optional<std::uint64_t> shuffle_seed_;
   /// Not a smart pointer: actors still use it while its destructor waits for them.
   ThreadPool* pool_ = nullptr;
   caf::detail::thread_safe_actor_clock clock_;
@@ -53,9 +55,9 @@ class PoolModule final : public caf::scheduler::abstract_coordinator {
 }  // namespace
 
 struct Scheduler::System {
-  explicit System(int threads) {
-    config.module_factories.emplace_back([this, threads](caf::actor_system& actors) {
-      module = new PoolModule(actors, threads);
+  System(int threads, std::optional<std::uint64_t> shuffle_seed) {
+    config.module_factories.emplace_back([this, threads, shuffle_seed](caf::actor_system& actors) {
+      module = new PoolModule(actors, threads, shuffle_seed);
       return module;
     });
     system = std::make_unique<caf::actor_system>(config);
@@ -77,7 +79,8 @@ std::shared_ptr<Scheduler> Scheduler::shared(int threads) {
   return scheduler;
 }
 
-Scheduler::Scheduler(int threads) : threads_(threads), system_(std::make_unique<System>(threads)) {}
+Scheduler::Scheduler(int threads, std::optional<std::uint64_t> shuffle_seed)
+    : threads_(threads), system_(std::make_unique<System>(threads, shuffle_seed)) {}
 
 Scheduler::~Scheduler() {
   delete system_->system.release();

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "ops/kernel.hpp"
 
@@ -21,7 +22,8 @@ class Scheduler final : public Parallel {
   /// Everyone in a process who asks for the same number of threads gets the same pool. 0 means `usable_cores()`.
   static std::shared_ptr<Scheduler> shared(int threads);
 
-  explicit Scheduler(int threads);
+  /// For `shuffle_seed`, see `ThreadPool`.
+  explicit Scheduler(int threads, std::optional<std::uint64_t> shuffle_seed = {});
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() override;

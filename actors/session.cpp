@@ -1,11 +1,11 @@
 #include "actors/session.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <condition_variable>
 
 #include "actors/placement.hpp"
+#include "ops/control/lowering.hpp"
+#include "ops/dot.hpp"
 #include "ops/passes/passes.hpp"
 
 namespace tensact::detail {
@@ -66,6 +66,11 @@ Port Session::own_port(const Value& value, SourceLine line) const {
   if (&GraphStore::of(value) != &GraphStore::of(graph_)) {
     refuse(line, "run", describe(node_of(value)) + " belongs to another graph than this executor's");
   }
+  if (node_of(value).region != 0) {
+    refuse(line, "run",
+           describe(node_of(value)) +
+               " is inside a branch or a loop body, so it can't be fed or fetched; return it from there");
+  }
   return GraphStore::port_of(value);
 }
 
@@ -108,18 +113,15 @@ void Session::follow_graph() {
   if (size == nodes_followed_) return;
   const std::vector<std::string> holders_before = layout_.tasks_in_use();
   for (auto& [task, shards] : layout_.follow(store)) {
-    // A variable on a task that does not exist is an error only for the runs that use it.
-    const auto host = std::ranges::find(topology_.tasks, task, &TaskAddress::name);
-    if (topology_.declares_shards && host != topology_.tasks.end()) {
-      runtime_->post(host->address, DeclareShards{scope_, std::move(shards)});
-    }
+    if (topology_.declares_shards)
+      runtime_->post(topology_.task(task).address, DeclareShards{scope_, std::move(shards)});
   }
   nodes_followed_ = size;
   // A cached save or restore would miss the new task.
   while (layout_.tasks_in_use() != holders_before && !plans_.empty()) retire(plans_.begin());
 }
 
-std::shared_ptr<Plan> Session::make_plan(const Key& key, SourceLine line) {
+Program Session::compile(const Key& key, SourceLine line) const {
   const GraphStore& store = GraphStore::of(graph_);
   std::vector<Port> feeds = key.feeds;
   std::ranges::sort(feeds);
@@ -131,9 +133,21 @@ std::shared_ptr<Plan> Session::make_plan(const Key& key, SourceLine line) {
     if (node.op == &placeholder_op) refuse(line, "run", describe(node) + " is needed, but was not fed");
   }
   program = place(program, layout_, topology_);
-  if (passes_) program = optimize(std::move(program));
+  return lower_control_flow(passes_ ? optimize(std::move(program)) : std::move(program));
+}
+
+std::string Session::to_dot(std::span<const Value> fetches, std::span<const Value> feeds, SourceLine line) {
+  Key key{};
+  for (const Value& fetch : fetches) key.fetches.push_back(own_port(fetch, line));
+  for (const Value& feed : feeds) key.feeds.push_back(own_port(feed, line));
+  const std::lock_guard lock(mutex_);
+  follow_graph();
+  return program_to_dot(compile(key, line));
+}
+
+std::shared_ptr<Plan> Session::make_plan(const Key& key, SourceLine line) {
   const std::vector<std::string> always = key.on_every_holder ? topology_.holders : std::vector<std::string>();
-  return runtime_->client().install(scope_, partition(std::move(program), topology_, always));
+  return runtime_->client().install(scope_, partition(compile(key, line), topology_, always));
 }
 
 void Session::retire(std::map<Key, Cached>::iterator cached) {
@@ -171,9 +185,9 @@ std::vector<Tensor> Session::run(const Request& request, const RunSettings& sett
   begin();
   constexpr std::chrono::duration<double> longest = std::chrono::years(100);
   if (!rendezvous.wait_for(std::min(longest, *options.timeout))) {
-    client.fail(id, {Failure::Kind::deadline_exceeded,
-                     fmt::format("the run did not end within {} s; it was waiting for {}", options.timeout->count(),
-                                 fmt::join(client.unfinished_tasks(id), ", "))});
+    client.time_out(id, fmt::format("the run did not end within {} s", options.timeout->count()));
+    constexpr std::chrono::milliseconds time_to_explain{250};
+    if (!rendezvous.wait_for(time_to_explain)) cancel();
   }
   return rendezvous.wait();
 }

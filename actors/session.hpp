@@ -33,6 +33,9 @@ class Session {
   /// Starts the run, and works on it or waits until it is over.
   std::vector<Tensor> run(const Request& request, const RunSettings& settings, const RunOptions& options = {});
 
+  /// The plan as a picture.
+  std::string to_dot(std::span<const Value> fetches, std::span<const Value> feeds, SourceLine line);
+
   const Graph& graph() const { return graph_; }
   Runtime& runtime() const { return *runtime_; }
 
@@ -51,6 +54,7 @@ class Session {
 
   Port own_port(const Value& value, SourceLine line) const;
   void follow_graph();
+  Program compile(const Key& key, SourceLine line) const;
   std::shared_ptr<Plan> make_plan(const Key& key, SourceLine line);
   void retire(std::map<Key, Cached>::iterator cached);
 

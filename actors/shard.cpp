@@ -5,6 +5,7 @@
 #include "ops/failure.hpp"
 #include "ops/float_mode.hpp"
 #include "ops/graph_store.hpp"
+#include "ops/numerics.hpp"
 #include "ops/passes/passes.hpp"
 
 namespace tensact::detail {
@@ -79,6 +80,17 @@ const Tensor& Shard::read() {
 }
 
 void Shard::write(Write write) {
+  const Numerics sources = write.checked_at.empty() ? Numerics::finite : numerics_of(write.values);
+  carry_out(write);
+  if (write.checked_at.empty()) return;
+  try {
+    require_no_worse({&value_, 1}, sources);
+  } catch (const Error&) {
+    Failure::current().at(fmt::format("{}: the write to '{}'", write.checked_at, spec_.name())).raise();
+  }
+}
+
+void Shard::carry_out(Write& write) {
   const Spec expected = with_rows(spec_.whole(), spec_.rows);
   for (const Tensor& value : write.values) {
     if (spec_of(value) != expected) {

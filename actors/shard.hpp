@@ -42,6 +42,8 @@ struct Write {
   std::int64_t serial = 0;
   /// For an update.
   ProgramPtr rule;
+  /// If numerics are checked, the write's source line.
+  std::string checked_at;
   /// In batch order.
   std::vector<Tensor> values;
   /// Each contribution's share of the step's examples.
@@ -63,6 +65,7 @@ class Shard {
   void load(ShardState state);
 
  private:
+  void carry_out(Write& write);
   void update(Write& write);
   Tensor& slot(const std::string& name, double initial);
   Routine& routine_for(const Write& write);

@@ -42,13 +42,20 @@ Actor<CheckpointRequest> ShardStore::checkpoint_actor() {
   return checkpoint_actor_;
 }
 
+Actor<QueueRequest> ShardStore::queue(const Attributes& declaration) {
+  const std::lock_guard lock(mutex_);
+  Actor<QueueRequest>& actor = queues_[declaration.integer("queue")];
+  if (!actor) actor = {scheduler_, std::make_unique<QueueActor>(declaration)};
+  return actor;
+}
+
 void ShardStore::apply(std::vector<Contribution> contributions, std::span<const std::int64_t> examples,
                        Reply<Nothing> reply) const {
   const auto total = static_cast<double>(std::reduce(examples.begin(), examples.end()));
   decltype(Contribution::writes) merged;
   for (std::size_t i = 0; i < contributions.size(); ++i) {
     for (auto& [key, write] : contributions[i].writes) {
-      Write& all = merged.try_emplace(key, write.kind, write.serial, write.rule).first->second;
+      Write& all = merged.try_emplace(key, write.kind, write.serial, write.rule, write.checked_at).first->second;
       all.values.push_back(std::move(write.values[0]));
       all.weights.push_back(static_cast<double>(examples[i]) / total);
     }

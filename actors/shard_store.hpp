@@ -1,4 +1,4 @@
-// The shard actors of one model on one task, and the requests that concern many of them at once.
+// The actors that own one model's state on one task, and the requests that concern many shards at once.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/checkpoint_actor.hpp"
+#include "actors/queue_actor.hpp"
 #include "actors/scheduler.hpp"
 #include "actors/shard_actor.hpp"
 
@@ -30,6 +31,8 @@ class ShardStore {
   Actor<ShardRequest> shard(ShardId id) const;
   std::vector<ShardSpec> specs() const;
   Actor<CheckpointRequest> checkpoint_actor();
+  /// Spawns the actor of the queue that an op's attributes declare, unless it has one.
+  Actor<QueueRequest> queue(const Attributes& declaration);
 
   /// Applies one commit. `examples` weighs the contributions, which are in batch order.
   void apply(std::vector<Contribution> contributions, std::span<const std::int64_t> examples,
@@ -58,6 +61,7 @@ class ShardStore {
   mutable std::mutex mutex_;
   std::map<ShardId, std::pair<ShardSpec, Actor<ShardRequest>>> shards_;
   Actor<CheckpointRequest> checkpoint_actor_;
+  std::map<std::int64_t, Actor<QueueRequest>> queues_;
   std::optional<ForSnapshot<Outcome<std::vector<ShardState>>>> pinned_;
   std::optional<ForSnapshot<Reply<std::vector<ShardState>>>> claim_;
   bool closed_ = false;

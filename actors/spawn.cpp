@@ -1,6 +1,7 @@
 // The kinds of actor that execute a graph.
 #include "actors/actor_impl.hpp"
 #include "actors/checkpoint_actor.hpp"
+#include "actors/queue_actor.hpp"
 #include "actors/shard_actor.hpp"
 #include "actors/vertex_actor.hpp"
 
@@ -8,6 +9,7 @@ namespace tensact::detail {
 
 template class Actor<Delivery>;
 template class Actor<ShardRequest>;
+template class Actor<QueueRequest>;
 template class Actor<CheckpointRequest>;
 
 }  // namespace tensact::detail

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "ops/queue.hpp"
+
 namespace tensact::detail {
 
 const Op save_op{
@@ -49,14 +51,32 @@ StatefulKernel bind_write(const Node& node, const ShardStore& shards) {
     form.rule = node.attributes.get<ProgramPtr>("rule");
   }
   const ShardId id = shard_of(node);
-  return [form, id, shard = shards.shard(id)](Run& run, Inputs inputs, Reply<Tensor> reply) {
+  return [&node, form, id, shard = shards.shard(id)](Run& run, Inputs inputs, Reply<Tensor> reply) {
     Write write = form;
+    if (run.settings.check_numerics) write.checked_at = node.place;
     write.values.push_back(std::move(inputs[0]));
     if (run.settings.attempt) {
       run.stage(id, std::move(write));
       reply(effect_token());
     } else {
       shard.send(WriteShard{std::move(write), as_effect(std::move(reply))});
+    }
+  };
+}
+
+StatefulKernel bind_queue_op(const Node& node, ShardStore& shards) {
+  return [&node, queue = shards.queue(node.attributes)](Run& run, Inputs inputs, Completion completion) {
+    run.on_failure(&node, [queue] { queue.send(DropFailedRuns{}); });
+    if (node.op == &enqueue_op) {
+      QueueItem item(std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end()));
+      queue.send(Enqueue{&run, std::move(item), as_effect(std::move(completion))});
+    } else if (node.op == &dequeue_op) {
+      queue.send(
+          Dequeue{&run, node.attributes.integer("count"), node.attributes.flag("allow_fewer"), std::move(completion)});
+    } else if (node.op == &close_queue_op) {
+      queue.send(CloseQueue{as_effect(std::move(completion))});
+    } else {
+      queue.send(MeasureQueue{std::move(completion)});
     }
   };
 }
@@ -99,6 +119,7 @@ StatefulKernel bind_read_checkpoint(const Node& node, const std::shared_ptr<Shar
 StatefulKernel bind_stateful(const Node& node, const std::shared_ptr<ShardStore>& shards) {
   if (node.op == &variable_op) return bind_read(node, *shards);
   if (is_write(node.op)) return bind_write(node, *shards);
+  if (is_queue_op(node.op)) return bind_queue_op(node, *shards);
   if (node.op == &save_op) return bind_save(shards);
   if (node.op == &read_checkpoint_op) return bind_read_checkpoint(node, shards);
   if (node.op == &load_checkpoint_op) {

@@ -76,7 +76,11 @@ class alignas(64) ThreadPool::Seat final : public caf::execution_unit {
   /// The actor that was sent to last runs next, on this thread, while its input is still in the cache.
   void exec_later(caf::resumable* job) override {
     share_next();
-    next = job;
+    if (pool.submitted_.shuffler) {
+      pool.submit(job);
+    } else {
+      next = job;
+    }
   }
   void share_next() {
     if (next != nullptr) pool.push(queue, std::exchange(next, nullptr));
@@ -102,13 +106,15 @@ caf::resumable* ThreadPool::Queue::pop() {
   if (empty()) return nullptr;
   const std::lock_guard lock(mutex_);
   if (jobs_.empty()) return nullptr;
+  if (shuffler) std::swap(jobs_.front(), jobs_[(*shuffler)() % jobs_.size()]);
   caf::resumable* job = jobs_.front();
   jobs_.pop_front();
   size_.store(jobs_.size(), std::memory_order_relaxed);
   return job;
 }
 
-ThreadPool::ThreadPool(caf::actor_system& system, int threads) {
+ThreadPool::ThreadPool(caf::actor_system& system, int threads, std::optional<std::uint64_t> shuffle_seed) {
+  if (shuffle_seed) submitted_.shuffler.emplace(*shuffle_seed + 1);
   for (int i = 0; i < threads; ++i) {
     free_.push_back(seats_.emplace_back(std::make_unique<Seat>(system, *this, seats_.size())).get());
   }

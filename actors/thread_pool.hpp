@@ -12,6 +12,8 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <random>
 #include <thread>
 #include <vector>
 
@@ -21,7 +23,8 @@ namespace tensact::detail {
 
 class ThreadPool {
  public:
-  ThreadPool(caf::actor_system& system, int threads);
+  /// With `shuffle_seed`, actors that are ready run in a random order. That is slow, and shows faults of ordering.
+  ThreadPool(caf::actor_system& system, int threads, std::optional<std::uint64_t> shuffle_seed);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   /// Finishes every job first.
@@ -44,6 +47,9 @@ class ThreadPool {
     void push(caf::resumable* job, bool first);
     caf::resumable* pop();
     bool empty() const { return size_ == 0; }
+
+    /// If set, `pop` takes any job.
+    std::optional<std::minstd_rand> shuffler;
 
    private:
     std::mutex mutex_;

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include "ops/device_name.hpp"
+
 namespace tensact::detail {
 
 struct TaskAddress {
@@ -30,6 +32,8 @@ struct Topology {
 
   /// Throws `InvalidArgument`, with the names that there are, if there is no such task.
   const TaskAddress& task(const std::string& name) const;
+  /// The tasks that have the device's role, index and processor. It throws likewise if there is none.
+  std::vector<std::string> matching(const DeviceName& device) const;
 };
 
 }  // namespace tensact::detail

@@ -1,106 +1,180 @@
 #include "actors/vertex_actor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+
+#include "ops/control/routing.hpp"
+#include "ops/numerics.hpp"
 
 namespace tensact::detail {
 namespace {
 
-Failure located(const Failure& failure, const Vertex& vertex) {
-  return {failure.kind, fmt::format("{}: {}: {} (vertex {} on {})", vertex.node->place, vertex.node->op->name,
-                                    failure.message, vertex.index, *vertex.task)};
+/// The firing rule, which all vertices but the gate share.
+class VertexActor : public Behavior<Delivery> {
+ public:
+  explicit VertexActor(const Vertex& vertex)
+      : vertex_(vertex), inputs_(vertex.node->inputs.size()), outputs_(vertex.node->outputs.size()) {}
+
+  void receive(Delivery& delivery) final {
+    RunToken run = std::move(delivery.run);
+    try {
+      if (!run->failed() && collect(*run, delivery)) fire(run, delivery.tag);
+    } catch (...) {
+      std::ranges::fill(outputs_, Tensor());
+      if (run) run->fail(vertex_.locate(Failure::current()));
+    }
+    std::ranges::fill(inputs_, Tensor());
+    delivery.value = {};
+  }
+
+ protected:
+  /// May take the token.
+  virtual void fire(RunToken& run, const Tag& tag) = 0;
+
+  const Vertex& vertex_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+
+ private:
+  bool collect(Run& run, Delivery& delivery) {
+    if (vertex_.awaited == 1) {
+      store(delivery, inputs_);
+    } else if (vertex_.node->region == 0) {
+      const std::span waiting = std::span(run.inputs).subspan(vertex_.waiting_place, inputs_.size());
+      store(delivery, waiting);
+      if (++run.arrived[vertex_.index] < vertex_.awaited) return false;
+      std::ranges::move(waiting, inputs_.begin());
+    } else {
+      std::map<Tag, WaitingInputs>& by_tag = run.tagged[vertex_.waiting_place];
+      const auto waiting = by_tag.try_emplace(delivery.tag).first;
+      waiting->second.values.resize(inputs_.size());
+      store(delivery, waiting->second.values);
+      if (++waiting->second.arrived < vertex_.awaited) return false;
+      inputs_.swap(waiting->second.values);
+      by_tag.erase(waiting);
+    }
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (vertex_.constants[i].has_value()) inputs_[i] = vertex_.constants[i];
+    }
+    return true;
+  }
+
+  static void store(Delivery& delivery, std::span<Tensor> inputs) {
+    if (delivery.input != control_index) inputs[static_cast<std::size_t>(delivery.input)] = std::move(delivery.value);
+  }
+};
+
+class KernelVertex final : public VertexActor {
+ public:
+  KernelVertex(const Vertex& vertex, BoundKernel kernel, const Parallel& parallel)
+      : VertexActor(vertex), kernel_(std::move(kernel)), parallel_(parallel) {}
+
+ private:
+  void fire(RunToken& run, const Tag& tag) override {
+    const Node& node = *vertex_.node;
+    const bool checked = run->settings.check_numerics;
+    const Numerics sources = checked ? numerics_of(inputs_) : Numerics::finite;
+    const std::int64_t begin_ns = run->is_traced() ? trace_clock_ns() : 0;
+    kernel_(inputs_, outputs_, {parallel_, run->settings.draw});
+    if (run->is_traced()) run->trace({std::string(node.op->name), node.place, begin_ns, trace_clock_ns(), ::gettid()});
+    if (checked) require_no_worse(outputs_, sources);
+    if (run->failed()) run->note_wait(vertex_.say("was computing"));
+    vertex_.edges.emit(std::move(run), tag, outputs_);
+  }
+
+  BoundKernel kernel_;
+  const Parallel& parallel_;
+};
+
+class StatefulVertex final : public VertexActor {
+ public:
+  StatefulVertex(const Vertex& vertex, StatefulKernel kernel) : VertexActor(vertex), kernel_(std::move(kernel)) {}
+
+ private:
+  void fire(RunToken& run, const Tag& tag) override { kernel_(*run, inputs_, {run, tag, vertex_}); }
+
+  StatefulKernel kernel_;
+};
+
+std::size_t depth_of(const Node& node) {
+  const auto* depth = std::get_if<std::int64_t>(node.attributes.find("depth"));
+  RecordReader::require(depth == nullptr || (*depth >= 0 && std::cmp_less(*depth, max_nesting)));
+  return depth != nullptr ? static_cast<std::size_t>(*depth) : 0;
 }
 
-Tensor output_at(std::span<Tensor> outputs, std::int32_t index) {
-  return index == control_index ? Tensor() : outputs[static_cast<std::size_t>(index)];
-}
+/// A switch, a merge, a next iteration or an exit: each passes one value on.
+class RoutingVertex final : public VertexActor {
+ public:
+  explicit RoutingVertex(const Vertex& vertex)
+      : VertexActor(vertex), op_(vertex.node->op), depth_(depth_of(*vertex.node)) {}
+
+ private:
+  void fire(RunToken& run, const Tag& tag) override {
+    Tag next = tag;
+    if (op_ == &next_iteration_op) ++next.iterations[depth_];
+    if (op_ == &exit_op) next.iterations[depth_] = 0;
+    const bool second_side = op_ == &switch_op && inputs_.at(1).values<bool>()[0];
+    const bool second_input = op_ == &merge_op && !inputs_.at(0).has_value();
+    outputs_.at(second_side ? 1 : 0) = std::move(inputs_.at(second_input ? 1 : 0));
+    vertex_.edges.emit(std::move(run), next, outputs_);
+  }
+
+  const Op* op_;
+  std::size_t depth_;
+};
+
+/// For each pass through the surroundings of its loop, it counts the iterations that are complete, and holds the one
+/// predicate that may be waiting. The last waits for all iterations, so that nothing is left afterwards.
+class GateVertex final : public Behavior<Delivery> {
+ public:
+  explicit GateVertex(const Vertex& vertex) : vertex_(vertex), depth_(depth_of(*vertex.node)) {}
+
+  void receive(Delivery& delivery) override {
+    Run& run = *delivery.run;
+    if (run.failed()) return;
+    Tag tag = delivery.tag;
+    const std::uint32_t iteration = std::exchange(tag.iterations[depth_], 0);
+    std::map<Tag, WaitingInputs>& loops = run.tagged[vertex_.waiting_place];
+    const auto entry = loops.try_emplace(tag).first;
+    WaitingInputs& loop = entry->second;
+    if (delivery.input == 0) {
+      loop.values = {std::move(delivery.value)};
+      loop.iteration = iteration;
+    } else {
+      ++loop.signals;
+    }
+    if (loop.values.empty()) return;
+
+    const bool goes_on = loop.values[0].item() != 0;
+    const std::uint32_t unfinished = loop.iteration + 1 - loop.signals;
+    if (goes_on ? unfinished >= max_overlapping_iterations : unfinished > 0) return;
+    tag.iterations[depth_] = loop.iteration;
+    std::vector<Tensor> predicate = std::exchange(loop.values, {});
+    if (!goes_on) loops.erase(entry);
+    vertex_.edges.emit(std::move(delivery.run), tag, predicate);
+  }
+
+ private:
+  const Vertex& vertex_;
+  std::size_t depth_;
+};
 
 }  // namespace
 
-void Edges::to_vertex(std::int32_t output, const Actor<Delivery>& vertex, std::int32_t input) {
-  vertices_.push_back({output, input, &vertex});
-  if (output == control_index) return;
-  const auto index = static_cast<std::size_t>(output);
-  uses_end_.resize(std::max(uses_end_.size(), index + 1));
-  uses_end_[index] = vertices_.size();
+std::unique_ptr<Behavior<Delivery>> kernel_vertex(const Vertex& vertex, BoundKernel kernel, const Parallel& parallel) {
+  return std::make_unique<KernelVertex>(vertex, std::move(kernel), parallel);
 }
 
-void Edges::to_task(const Export& exported, const Post& post) {
-  exports_.push_back(&exported);
-  post_ = &post;
+std::unique_ptr<Behavior<Delivery>> stateful_vertex(const Vertex& vertex, StatefulKernel kernel) {
+  return std::make_unique<StatefulVertex>(vertex, std::move(kernel));
 }
 
-void Edges::to_result(std::int32_t output, std::size_t position) { results_.emplace_back(output, position); }
-
-void Edges::emit(RunToken run, std::span<Tensor> outputs) const {
-  for (const auto& [output, position] : results_) run->results[position] = output_at(outputs, output);
-  try {
-    for (const Export* exported : exports_) {
-      (*post_)(exported->address, EdgeValue{run->id, exported->parameter, output_at(outputs, exported->port.index)});
-    }
-  } catch (...) {
-    run->fail(Failure::current());
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (i >= uses_end_.size() || uses_end_[i] == 0) outputs[i] = {};
-  }
-  // The last send takes the token, after which this object may be gone.
-  for (std::size_t sent = 1, count = vertices_.size(); sent <= count; ++sent) {
-    const ToVertex edge = vertices_[sent - 1];
-    const auto index = static_cast<std::size_t>(edge.output);
-    const bool last_use = edge.output != control_index && uses_end_[index] == sent;
-    Tensor value = last_use ? std::move(outputs[index]) : output_at(outputs, edge.output);
-    edge.vertex->send({sent == count ? std::exchange(run, {}) : run, edge.input, std::move(value)});
-  }
-}
-
-VertexActor::VertexActor(const Vertex& vertex, BoundKernel kernel, const Parallel& parallel)
-    : vertex_(vertex),
-      kernel_(std::move(kernel)),
-      parallel_(&parallel),
-      inputs_(vertex.node->inputs.size()),
-      outputs_(vertex.node->outputs.size()) {}
-
-VertexActor::VertexActor(const Vertex& vertex, StatefulKernel kernel)
-    : vertex_(vertex), stateful_kernel_(std::move(kernel)), inputs_(vertex.node->inputs.size()) {}
-
-void VertexActor::receive(Delivery& delivery) {
-  if (!delivery.run->failed() && collect(*delivery.run, delivery)) fire(std::move(delivery.run));
-}
-
-bool VertexActor::collect(Run& run, Delivery& delivery) {
-  const std::span<Tensor> waiting =
-      vertex_.awaited == 1 ? inputs_ : std::span(run.inputs).subspan(vertex_.first_input, inputs_.size());
-  if (delivery.input != control_index) waiting[static_cast<std::size_t>(delivery.input)] = std::move(delivery.value);
-  if (vertex_.awaited > 1) {
-    if (++run.arrived[vertex_.index] < vertex_.awaited) return false;
-    std::ranges::move(waiting, inputs_.begin());
-  }
-  for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (vertex_.constants[i].has_value()) inputs_[i] = vertex_.constants[i];
-  }
-  return true;
-}
-
-void VertexActor::fire(RunToken run) {
-  try {
-    if (kernel_) {
-      (*kernel_)(inputs_, outputs_, {*parallel_, run->settings.draw});
-      vertex_.edges.emit(std::exchange(run, {}), outputs_);
-      return;
-    }
-    stateful_kernel_(*run, inputs_, [run, &vertex = vertex_](Outcome<Tensor> outcome) mutable {
-      if (const Failure* failure = outcome.failure()) {
-        std::exchange(run, {})->fail(located(*failure, vertex));
-      } else {
-        Tensor output = outcome.take();
-        vertex.edges.emit(std::move(run), {&output, 1});
-      }
-    });
-  } catch (...) {
-    std::ranges::fill(outputs_, Tensor());
-    if (run) run->fail(located(Failure::current(), vertex_));
-  }
-  std::ranges::fill(inputs_, Tensor());
+std::unique_ptr<Behavior<Delivery>> routing_vertex(const Vertex& vertex) {
+  const Op* op = vertex.node->op;
+  if (op == &gate_op) return std::make_unique<GateVertex>(vertex);
+  const bool routes = op == &switch_op || op == &merge_op || op == &next_iteration_op || op == &exit_op;
+  return routes ? std::make_unique<RoutingVertex>(vertex) : nullptr;
 }
 
 }  // namespace tensact::detail

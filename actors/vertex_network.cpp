@@ -1,8 +1,23 @@
 #include "actors/vertex_network.hpp"
 
 #include "actors/state_kernels.hpp"
+#include "ops/control/routing.hpp"
+#include "ops/numerics.hpp"
 
 namespace tensact::detail {
+namespace {
+
+std::unique_ptr<Behavior<Delivery>> behavior_of(const Vertex& vertex, const Program& program,
+                                                const Scheduler& scheduler, const std::shared_ptr<ShardStore>& shards) {
+  const Node& node = *vertex.node;
+  if (auto routing = routing_vertex(vertex)) return routing;
+  if (node.op->purity == Purity::stateful) return stateful_vertex(vertex, bind_stateful(node, shards));
+  Specs specs;
+  for (const Port input : node.inputs) specs.push_back(program.spec(input));
+  return kernel_vertex(vertex, BoundKernel(node, std::move(specs)), scheduler);
+}
+
+}  // namespace
 
 VertexNetwork::VertexNetwork(Partition partition, Scheduler& scheduler, const std::shared_ptr<ShardStore>& shards,
                              const std::string& task, const Post& post)
@@ -13,13 +28,7 @@ VertexNetwork::VertexNetwork(Partition partition, Scheduler& scheduler, const st
     Vertex& vertex = vertices_[index] = {.node = &node, .index = index, .task = &task};
     if (node.op == &parameter_op || node.op == &constant_op) continue;
     connect(index);
-    if (node.op->purity == Purity::stateful) {
-      actors_[index] = {scheduler, std::make_unique<VertexActor>(vertex, bind_stateful(node, shards))};
-      continue;
-    }
-    Specs specs;
-    for (const Port input : node.inputs) specs.push_back(program.spec(input));
-    actors_[index] = {scheduler, std::make_unique<VertexActor>(vertex, BoundKernel(node, std::move(specs)), scheduler)};
+    actors_[index] = {scheduler, behavior_of(vertex, program, scheduler, shards)};
   }
 
   for (const Export& exported : partition_.exports) {
@@ -52,25 +61,35 @@ void VertexNetwork::connect(std::size_t index) {
     await(vertices_[static_cast<std::size_t>(control)].edges, control_index, control_index);
   }
   if (vertex.awaited == 0) await(start_edges_, control_index, control_index);
-  if (vertex.awaited > 1)
-    vertex.first_input = std::exchange(waiting_inputs_, waiting_inputs_ + vertex.constants.size());
+
+  const Node& node = *vertex.node;
+  if (node.op == &merge_op) vertex.awaited = 1;
+  if (node.op == &merge_op && node.inputs.size() == 1) merges_[node.attributes.integer("key")] = index;
+  if (node.op == &next_iteration_op) vertex.edges.to_vertex(0, actors_[merges_.at(node.attributes.integer("key"))], 0);
+  if (node.op == &gate_op) RecordReader::require(node.region != 0 && vertex.awaited == 2);
+  if (vertex.awaited == 1) return;
+  vertex.waiting_place =
+      node.region != 0 ? tagged_vertices_++ : std::exchange(waiting_inputs_, waiting_inputs_ + node.inputs.size());
 }
 
 void VertexNetwork::prepare(Run& run) const {
   run.inputs.resize(waiting_inputs_);
   run.arrived.resize(vertices_.size());
+  run.tagged.resize(tagged_vertices_);
   run.results = constant_results_;
 }
 
-void VertexNetwork::start(const RunToken& run) const { start_edges_.emit(run, {}); }
+void VertexNetwork::start(const RunToken& run) const { start_edges_.emit(run, {}, {}); }
 
-void VertexNetwork::supply(RunToken run, std::size_t parameter, Tensor value) const {
-  const Vertex& source = vertices_[static_cast<std::size_t>(partition_.program->parameters[parameter])];
+void VertexNetwork::supply(RunToken run, std::size_t parameter, Tensor value, const Tag& tag) const {
+  const Vertex& source = parameter_vertex(parameter);
   const Spec& spec = source.node->outputs[0];
   const bool fits =
       value.has_value() ? value.dtype() == spec.dtype && compatible(value.shape(), spec.shape) : spec == effect_spec;
-  if (fits) {
-    source.edges.emit(std::move(run), {&value, 1});
+  if (fits && run->settings.check_numerics && numerics_of({&value, 1}) == Numerics::not_a_number) {
+    run->fail({Failure::Kind::other, source.node->place + ": it was fed a NaN"});
+  } else if (fits) {
+    source.edges.emit(std::move(run), tag, {&value, 1});
   } else {
     run->fail(
         {Failure::Kind::data_loss, fmt::format("{} was sent something other than {}", *source.task, to_string(spec))});

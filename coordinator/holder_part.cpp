@@ -62,12 +62,18 @@ void HolderPart::apply(const protocol::Commit& commit) {
     staged_.erase(entry.attempt);
     examples.push_back(entry.examples);
   }
-  shards_->apply(std::move(contributions), examples, [this, generation = generation_](Outcome<Nothing> outcome) {
-    shell_.events.post([this, generation, outcome = std::move(outcome)]() mutable {
+  const auto applied = [this, generation = generation_, step = commit.step + 1,
+                        begin_ns = trace_clock_ns()](Outcome<Nothing> outcome) {
+    shell_.events.post([=, this, end_ns = trace_clock_ns(), outcome = std::move(outcome)]() mutable {
       outcome.take();
+      if (!trace_.empty()) {
+        append_trace(trace_, shell_.network.self().name,
+                     std::array{TraceEvent{"commit", fmt::format("step {}", step), begin_ns, end_ns}});
+      }
       member_.holder().applied(generation);
     });
-  });
+  };
+  shards_->apply(std::move(contributions), examples, applied);
 }
 
 void HolderPart::pin(protocol::SnapshotId snapshot) { ShardStore::pin(shards_, static_cast<std::int64_t>(snapshot)); }

@@ -13,7 +13,8 @@ namespace tensact::detail {
 /// All its functions but `hooks` run as events of the task.
 class HolderPart final : public protocol::HolderPort {
  public:
-  HolderPart(TaskShell& shell, protocol::Member& member) : shell_(shell), member_(member) {}
+  HolderPart(const JobContext& job, TaskShell& shell, protocol::Member& member)
+      : trace_(job.trace()), shell_(shell), member_(member) {}
 
   /// For the runtime of a generation.
   AttemptHooks hooks(protocol::Generation generation);
@@ -29,6 +30,7 @@ class HolderPart final : public protocol::HolderPort {
  private:
   void on_end(protocol::AttemptId attempt, Outcome<Contribution> outcome);
 
+  std::string trace_;
   TaskShell& shell_;
   protocol::Member& member_;
   /// 0 between generations.

@@ -26,7 +26,7 @@ MemberTask::MemberTask(Network& network, const JobContext& job)
       holds_(!works_ || job.replication.ps == 0),
       shell_(network, job, [this](const Failure& failure) { member_.fail(failure.message); }),
       worker_(job, shell_, member_),
-      holder_(shell_, member_),
+      holder_(job, shell_, member_),
       member_(member_options(network, job), *this, works_ ? &worker_ : nullptr, holds_ ? &holder_ : nullptr, now()) {}
 
 void MemberTask::start(bool obeys_signals) {

@@ -21,6 +21,7 @@ struct JobContext {
   protocol::Identity identity;
   Meeting meeting;
 
+  std::string trace() const { return options.trace.empty() ? "" : std::filesystem::absolute(options.trace); }
   protocol::Duration join_timeout() const {
     return from_seconds(options.deployment.value_or(Deployment{}).join_timeout_seconds);
   }

@@ -139,6 +139,10 @@ TrainingResult train(const Model& model, const TrainingOptions& options) {
   check(model, options, replication);
   JobContext job{model, options, replication, task_identity(model), meeting.value_or(Meeting{})};
 
+  std::optional<TraceFile> trace;
+  const bool leads = !meeting || (meeting->launcher_directory.empty() && !meeting->self.role);
+  if (leads && !options.trace.empty()) trace.emplace(options.trace);
+
   if (!options.deployment) return train_in_this_process(std::move(job));
   if (!meeting) {
     const auto job_lock = take_run_directory(lock_for_job, job);

@@ -10,15 +10,13 @@ namespace tensact::detail {
 void WorkerPart::open(std::shared_ptr<Runtime> runtime, const std::vector<std::string>& holders) {
   Topology topology = job_topology(runtime->self(), job_.replication, holders);
   topology.declares_shards = false;
-  Graph graph = job_.model.loss.graph();
+  const Graph graph = job_.model.loss.graph();
   if (!fetch_.has_value()) {
-    const Value reported = [&] {
-      const DeviceScope at_first_holder = graph.device(topology.holders[0]);
-      return add_op(report_loss_op, {job_.model.loss}, {}, {});
-    }();
-    fetch_ = group({job_.model.step, reported});
+    const Node at_first_holder{.place = node_of(job_.model.loss).place, .device = topology.holders[0]};
+    const OriginScope scope(GraphStore::of(graph), at_first_holder);
+    fetch_ = group({job_.model.step, add_op(report_loss_op, {job_.model.loss}, {}, {})});
   }
-  session_.emplace(graph, std::move(runtime), std::move(topology));
+  session_.emplace(graph, std::move(runtime), std::move(topology), !job_.options.check_numerics);
 }
 
 void WorkerPart::close() {
@@ -59,7 +57,9 @@ void WorkerPart::compute(const protocol::Lease& lease) {
     const Feeds feeds = model.feeds(lease.batch / per_epoch, lease.batch % per_epoch);
     // Random ops draw by the batch, so whoever computes it gets the same numbers.
     const RunSettings settings{.draw = static_cast<std::uint64_t>(lease.batch),
-                               .attempt = AttemptTag{lease.batch, lease.attempt, lease.version}};
+                               .attempt = AttemptTag{lease.batch, lease.attempt, lease.version},
+                               .check_numerics = job_.options.check_numerics,
+                               .trace = job_.trace()};
     run_ = session_.value().start(
         session_.value().prepare({&fetch_, 1}, feeds, {}, true), settings,
         [this, attempt = lease.attempt](const Outcome<std::vector<Tensor>>& outcome) {

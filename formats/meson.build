@@ -11,6 +11,7 @@ library_sources += files(
   'run_directory.cpp',
   'safetensors.cpp',
   'stored_checkpoint.cpp',
+  'trace.cpp',
 )
 zlib = dependency('zlib')
 library_dependencies += [dependency('libdeflate'), zlib]

@@ -5,6 +5,7 @@
 #include <tensact/ops/gradients.hpp>
 #include <tensact/ops/math.hpp>
 
+#include "ops/backward.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
 #include "ops/kernel.hpp"
@@ -23,16 +24,17 @@ const Op stop_gradient_op{
 /// in which all uses of a value come before the value itself.
 class BackwardPass {
  public:
-  BackwardPass(const Value& loss, const Values& sources) : store_(GraphStore::of(loss)) {
-    const Port end = GraphStore::port_of(loss);
+  BackwardPass(const Values& outputs, const Values& upstreams, const Values& sources)
+      : store_(GraphStore::of(outputs[0])) {
     for (const Value& source : sources) sources_.insert(GraphStore::port_of(source));
-    mark_descendants(end.node);
-    if (!is_wanted(end)) return;
-    {
-      const OriginScope scope(store_, store_.node(end.node));
-      totals_[end] = loss.graph().constant(Tensor::full(loss.dtype(), {}, 1));
+    std::int32_t last = 0;
+    for (const Value& output : outputs) last = std::max(last, GraphStore::port_of(output).node);
+    mark_descendants(last);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Port end = GraphStore::port_of(outputs[i]);
+      if (upstreams[i].has_value() && is_wanted(end)) accumulate(end, upstreams[i]);
     }
-    for (std::int32_t id = end.node; id >= 0; --id) {
+    for (std::int32_t id = last; id >= 0; --id) {
       if (descends_[static_cast<std::size_t>(id)]) differentiate(id);
     }
   }
@@ -80,9 +82,13 @@ class BackwardPass {
     for (std::size_t i = 0; i < terms.size(); ++i) {
       if (!backward.wanted[i] || !terms[i].has_value()) continue;
       check_term(node, i, backward.input(i), terms[i]);
-      Value& total = totals_[node.inputs[i]];
-      total = total.has_value() ? total + terms[i] : terms[i];
+      accumulate(node.inputs[i], terms[i]);
     }
+  }
+
+  void accumulate(Port port, const Value& term) {
+    Value& total = totals_[port];
+    total = total.has_value() ? total + term : term;
   }
 
   static void check_term(const Node& node, std::size_t i, const Value& input, const Value& term) {
@@ -113,22 +119,27 @@ void check_arguments(const Value& loss, const Values& values, SourceLine line) {
 }
 
 }  // namespace
-}  // namespace detail
 
-Values gradients(const Value& loss, const Values& values, SourceLine line) {
-  detail::check_arguments(loss, values, line);
-  const detail::BackwardPass pass(loss, values);
+Values backpropagate(const Values& outputs, const Values& upstreams, const Values& sources) {
+  const BackwardPass pass(outputs, upstreams, sources);
   Values results;
-  for (const Value& value : values) {
-    Value gradient = pass.gradient_of(detail::GraphStore::port_of(value));
+  for (const Value& source : sources) {
+    Value gradient = pass.gradient_of(GraphStore::port_of(source));
     // The gradient of a variable should have a static shape, even if it came by way of unknown sizes.
-    if (gradient.has_value() && value.shape().is_known() && !gradient.shape().is_known()) {
-      const detail::OriginScope scope(detail::GraphStore::of(gradient), detail::node_of(gradient));
-      gradient = reshape(gradient, value.shape());
+    if (gradient.has_value() && source.shape().is_known() && !gradient.shape().is_known()) {
+      const OriginScope scope(GraphStore::of(gradient), node_of(gradient));
+      gradient = reshape(gradient, source.shape());
     }
     results.push_back(std::move(gradient));
   }
   return results;
+}
+
+}  // namespace detail
+
+Values gradients(const Value& loss, const Values& values, SourceLine line) {
+  detail::check_arguments(loss, values, line);
+  return detail::backpropagate({loss}, {loss.graph().constant(Tensor::full(loss.dtype(), {}, 1), line)}, values);
 }
 
 Value stop_gradient(const Value& x, SourceLine line) { return detail::add_op(detail::stop_gradient_op, {x}, {}, line); }

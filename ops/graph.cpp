@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/device_name.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
 #include "ops/state.hpp"
@@ -117,6 +118,11 @@ std::string GraphStore::place_of(SourceLine line) const {
   return origin_ != nullptr ? origin_->place : file_and_line(line);
 }
 
+std::string GraphStore::device() const {
+  const std::lock_guard lock(mutex_);
+  return device_;
+}
+
 std::string GraphStore::exchange_device(std::string device) {
   const std::lock_guard lock(mutex_);
   return std::exchange(device_, std::move(device));
@@ -150,7 +156,8 @@ Value resolve(const Operand& operand, const Value& like, std::string_view op, So
   }
 }
 
-Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results) {
+Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results,
+                        Awaited awaited) {
   Program program;
   std::map<Port, Port> given;
   std::map<std::int32_t, std::int32_t> renumbered;
@@ -158,7 +165,8 @@ Program extract_program(const GraphStore& store, std::span<const Port> arguments
     const Node& source = store.node(argument.node);
     const auto id = static_cast<std::int32_t>(program.nodes.size());
     given[argument] = {id, 0};
-    if (source.outputs.size() == 1) renumbered[argument.node] = id;
+    if (source.outputs.size() == 1 || (awaited == Awaited::argument && argument.index == 0))
+      renumbered[argument.node] = id;
     program.parameters.push_back(id);
     program.nodes.push_back({.op = &parameter_op,
                              .outputs = {source.outputs[static_cast<std::size_t>(argument.index)]},
@@ -234,7 +242,22 @@ Values Graph::add_with_outputs(const Op& op, const Values& inputs, Attributes at
   return store_->add(op, inputs, std::move(attributes), line);
 }
 
-DeviceScope Graph::device(const std::string& name) { return {store_, name}; }
+DeviceScope Graph::device(const std::string& name, SourceLine line) {
+  try {
+    const auto wanted = detail::DeviceName::parse(name);
+    if (wanted.beside) detail::fail("'{}' is not a device", name);
+    return {store_, name.empty() ? name : wanted.within(detail::DeviceName::parse(store_->device())).text()};
+  } catch (const InvalidArgument& error) {
+    detail::refuse(line, "device", error.what());
+  }
+}
+
+DeviceScope Graph::colocate_with(const Variable& variable, SourceLine line) {
+  if (&GraphStore::of(variable) != store_.get())
+    detail::refuse(line, "colocate_with", "the variable belongs to another graph");
+  const detail::DeviceName wanted{.beside = detail::node_of(variable).attributes.integer("variable")};
+  return {store_, wanted.within(detail::DeviceName::parse(store_->device())).text()};
+}
 
 std::uint64_t Graph::seed() const { return store_->seed(); }
 

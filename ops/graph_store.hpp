@@ -45,6 +45,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
 
   /// "model.cpp:41", or the place of the innermost `OriginScope`.
   std::string place_of(SourceLine line) const;
+  std::string device() const;
   /// Sets the device of new nodes, and returns the one before.
   std::string exchange_device(std::string device);
 
@@ -108,7 +109,11 @@ const Node& node_of(const Value& value);
 /// The operand as a value. A plain number becomes a scalar of `like`'s type; it is an error if it does not fit.
 Value resolve(const Operand& operand, const Value& like, std::string_view op, SourceLine line);
 
+/// What a control edge waits for if its node has several outputs, and the first is an argument.
+enum class Awaited : std::uint8_t { node, argument };
+
 /// The part of a graph that computes `results`, where the `arguments` are given rather than computed.
-Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results);
+Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results,
+                        Awaited awaited = Awaited::node);
 
 }  // namespace tensact::detail

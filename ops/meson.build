@@ -1,10 +1,15 @@
 library_sources += files(
   'attributes.cpp',
   'buffer_pool.cpp',
+  'device_name.cpp',
+  'dot.cpp',
   'failure.cpp',
+  'gradients.cpp',
   'graph.cpp',
   'kernel.cpp',
+  'numerics.cpp',
   'op.cpp',
+  'queue.cpp',
   'routine.cpp',
   'shape.cpp',
   'state.cpp',
@@ -18,4 +23,5 @@ subdir('math')
 subdir('array')
 subdir('linalg')
 subdir('passes')
+subdir('control')
 subdir('isa')

@@ -8,6 +8,7 @@
 #include "ops/array/random.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
+#include "ops/queue.hpp"
 
 namespace tensact {
 namespace detail {
@@ -130,7 +131,9 @@ Value group(const Values& values, SourceLine line) {
 Value after(const Values& dependencies, const Value& value, SourceLine line) {
   GraphStore& store = GraphStore::of(value);
   const detail::Node& node = detail::node_of(value);
-  if (node.op->purity != Purity::stateful || node.op == &detail::group_op) {
+  const bool is_effect =
+      node.op->purity == Purity::stateful && node.op->shape == detail::an_effect && node.op != &detail::group_op;
+  if (!is_effect && node.op != &detail::variable_op && node.op != &detail::queue_size_op) {
     return store.add(detail::identity_op, {value}, {}, line, dependencies)[0];
   }
   // What must wait is the access to the state itself, so it is repeated with the dependencies as controls.

@@ -200,6 +200,9 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
   parser.group("Output");
   parser.flag("--json", "Print the result as one JSON object", flags.json);
   parser.store("--history", "FILE", "Write a line of JSON for each step", flags.history);
+  parser.store("--trace", "FILE", "Write a timeline of all tasks, for Perfetto", flags.training.trace);
+  parser.flag("--check-numerics", "Stop at the first op that makes a NaN or an infinity",
+              flags.training.check_numerics);
   if (!parser.parse(argc, argv)) return std::nullopt;
 
   if (parser.given("--workers") || parser.given("--task") || parser.given("--cluster"))

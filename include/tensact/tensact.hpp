@@ -11,11 +11,15 @@
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/idx.hpp>
 #include <tensact/ops/array.hpp>
+#include <tensact/ops/control_flow.hpp>
+#include <tensact/ops/dot.hpp>
 #include <tensact/ops/error.hpp>
 #include <tensact/ops/gradients.hpp>
 #include <tensact/ops/graph.hpp>
 #include <tensact/ops/linalg.hpp>
 #include <tensact/ops/math.hpp>
+#include <tensact/ops/op.hpp>
+#include <tensact/ops/queue.hpp>
 #include <tensact/ops/random.hpp>
 #include <tensact/ops/shape.hpp>
 #include <tensact/ops/softmax.hpp>

@@ -1,5 +1,4 @@
 library_sources += files(
-  '../gradients.cpp',
   'axes.cpp',
   'broadcast.cpp',
   'concat.cpp',

@@ -9,24 +9,24 @@ using detail::add_elementwise;
 using detail::elementwise_op;
 
 static const Op add_op =
-    elementwise_op<"add", 2>([](const Backward& b) { return unbroadcast(b, {b.upstream(), b.upstream()}); });
+    elementwise_op<"add", 2>([](const Backward& b) { return detail::unbroadcast(b, {b.upstream(), b.upstream()}); });
 Value add(const Operand& a, const Operand& b, SourceLine line) { return add_elementwise(add_op, {a, b}, line); }
 
-static const Op subtract_op =
-    elementwise_op<"subtract", 2>([](const Backward& b) { return unbroadcast(b, {b.upstream(), -b.upstream()}); });
+static const Op subtract_op = elementwise_op<"subtract", 2>(
+    [](const Backward& b) { return detail::unbroadcast(b, {b.upstream(), -b.upstream()}); });
 Value subtract(const Operand& a, const Operand& b, SourceLine line) {
   return add_elementwise(subtract_op, {a, b}, line);
 }
 
 static const Op multiply_op = elementwise_op<"multiply", 2>(
-    [](const Backward& b) { return unbroadcast(b, {b.upstream() * b.input(1), b.upstream() * b.input(0)}); });
+    [](const Backward& b) { return detail::unbroadcast(b, {b.upstream() * b.input(1), b.upstream() * b.input(0)}); });
 Value multiply(const Operand& a, const Operand& b, SourceLine line) {
   return add_elementwise(multiply_op, {a, b}, line);
 }
 
 static const Op divide_op = elementwise_op<"divide", 2>([](const Backward& b) {
   const Value scaled = b.upstream() / b.input(1);
-  return unbroadcast(b, {scaled, -scaled * b.output()});
+  return detail::unbroadcast(b, {scaled, -scaled * b.output()});
 });
 Value divide(const Operand& a, const Operand& b, SourceLine line) { return add_elementwise(divide_op, {a, b}, line); }
 
@@ -36,7 +36,7 @@ Value floor_divide(const Operand& a, const Operand& b, SourceLine line) {
 }
 
 static const Op remainder_op = elementwise_op<"remainder", 2>([](const Backward& b) {
-  return unbroadcast(b, {b.upstream(), -b.upstream() * floor_divide(b.input(0), b.input(1))});
+  return detail::unbroadcast(b, {b.upstream(), -b.upstream() * floor_divide(b.input(0), b.input(1))});
 });
 Value remainder(const Operand& a, const Operand& b, SourceLine line) {
   return add_elementwise(remainder_op, {a, b}, line);
@@ -49,14 +49,14 @@ static const Op power_op = elementwise_op<"power", 2>([](const Backward& b) {
   const Value by_base = exponent * power(base, where(equal(exponent, 0), 1, exponent - 1));
   const Value at_zero = equal(base, 0);
   const Value by_exponent = where(at_zero, 0, b.output()) * log(where(at_zero, 1, base));
-  return unbroadcast(b, {b.upstream() * by_base, b.upstream() * by_exponent});
+  return detail::unbroadcast(b, {b.upstream() * by_base, b.upstream() * by_exponent});
 });
 Value power(const Operand& a, const Operand& b, SourceLine line) { return add_elementwise(power_op, {a, b}, line); }
 
 /// The gradient of an op that picks one of two inputs. A tie splits it evenly.
 static Values to_winner(const Backward& b, const Value& first_loses, const Value& second_loses) {
   const Value share = where(equal(b.input(0), b.input(1)), 0.5 * b.upstream(), b.upstream());
-  return unbroadcast(b, {where(first_loses, 0, share), where(second_loses, 0, share)});
+  return detail::unbroadcast(b, {where(first_loses, 0, share), where(second_loses, 0, share)});
 }
 
 static const Op maximum_op = elementwise_op<"maximum", 2>(
@@ -71,7 +71,7 @@ static const Op clip_op = elementwise_op<"clip", 3>([](const Backward& b) {
   const Value below = b.input(0) < b.input(1);
   const Value above = maximum(b.input(0), b.input(1)) > b.input(2);
   const Value rest = where(above, 0, b.upstream());
-  return unbroadcast(b, {where(below, 0, rest), where(below, rest, 0), where(above, b.upstream(), 0)});
+  return detail::unbroadcast(b, {where(below, 0, rest), where(below, rest, 0), where(above, b.upstream(), 0)});
 });
 Value clip(const Value& x, const Operand& low, const Operand& high, SourceLine line) {
   return add_elementwise(clip_op, {x, low, high}, line);

@@ -69,11 +69,11 @@ static const Op where_op{
           detail::require_arity(inputs, 3);
           if (inputs[0].dtype != boolean) detail::fail("the condition must be bool, not {}", to_string(inputs[0]));
           const Spec choice = elementwise_spec("where", 2, Gives::same_type, inputs.subspan(1));
-          return Specs{{choice.dtype, broadcast_together(inputs)}};
+          return Specs{{choice.dtype, detail::broadcast_together(inputs)}};
         },
     .gradient =
         [](const Backward& b) {
-          return unbroadcast(b, {{}, where(b.input(0), b.upstream(), 0), where(b.input(0), 0, b.upstream())});
+          return detail::unbroadcast(b, {{}, where(b.input(0), b.upstream(), 0), where(b.input(0), 0, b.upstream())});
         },
     .compile = detail::compile_elementwise,
     .elementwise = &detail::by_formula<"where">,
@@ -91,7 +91,7 @@ static Value type_of_choice(const Value& condition, const Operand& a, const Oper
 Value where(const Value& condition, const Operand& a, const Operand& b, SourceLine line) {
   const Value like = type_of_choice(condition, a, b, line);
   const Values inputs{condition, detail::resolve(a, like, "where", line), detail::resolve(b, like, "where", line)};
-  return add_op(where_op, inputs, {}, line);
+  return detail::add_op(where_op, inputs, {}, line);
 }
 
 static constexpr detail::Elementwise by_target_type{[](std::span<const Spec> inputs, const Attributes& attributes) {
@@ -116,7 +116,7 @@ static const Op cast_op{
 
 Value cast(const Value& x, DType dtype, SourceLine line) {
   if (x.has_value() && x.dtype() == dtype) return x;
-  return add_op(cast_op, {x}, {{"dtype", as_attribute(dtype)}}, line);
+  return detail::add_op(cast_op, {x}, {{"dtype", as_attribute(dtype)}}, line);
 }
 
 }  // namespace tensact

@@ -1,5 +1,6 @@
 #include "ops/passes/passes.hpp"
 
+#include "ops/control/regions.hpp"
 #include "ops/passes/rewriter.hpp"
 
 namespace tensact::detail {
@@ -22,7 +23,9 @@ Program prune(Program program) {
 }
 
 Program optimize(Program program) {
-  program = fold_constants(prune(std::move(program)));
+  program = prune(std::move(program));
+  for (Node& node : program.nodes) rewrite_regions(node, optimize);
+  program = fold_constants(std::move(program));
   program = merge_duplicates(std::move(program));
   return fuse_elementwise(std::move(program));
 }

@@ -22,7 +22,7 @@ Program merge_duplicates(Program program);
 /// a node that it did not wait for before.
 Program fuse_elementwise(Program program);
 
-/// All of the above. Two results may end up as the same port.
+/// All of the above, in branches and loop bodies too. Two results may end up as the same port.
 Program optimize(Program program);
 
 }  // namespace tensact::detail

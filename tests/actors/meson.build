@@ -1,10 +1,13 @@
 test_programs += {'actors': {
   'sources': files(
     'checkpoint_test.cpp',
+    'control_flow_test.cpp',
+    'debugging_test.cpp',
     'executor_test.cpp',
     'failure_test.cpp',
     'partition_test.cpp',
     'probes.cpp',
+    'queue_test.cpp',
     'random_graph.cpp',
     'resources_test.cpp',
     'variable_test.cpp',

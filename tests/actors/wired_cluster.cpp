@@ -4,11 +4,11 @@
 
 namespace tensact::testing {
 
-WiredCluster::WiredCluster(std::uint64_t seed) : random_(seed) {
+WiredCluster::WiredCluster(std::uint64_t seed, bool shuffle_actors) : random_(seed) {
+  const auto scheduler = shuffle_actors ? std::make_shared<detail::Scheduler>(1, seed) : detail::Scheduler::shared(3);
   for (const std::string& name : names()) {
     auto wire = [this, name](const std::string& to, detail::Record record) { send({name, to}, std::move(record)); };
-    tasks_[name] =
-        std::make_shared<detail::Runtime>(detail::Scheduler::shared(3), detail::TaskAddress{name, name}, wire);
+    tasks_[name] = std::make_shared<detail::Runtime>(scheduler, detail::TaskAddress{name, name}, wire);
   }
   courier_ = std::thread([this] { deliver_messages(); });
 }

@@ -24,7 +24,8 @@ class WiredCluster final : public Cluster {
   /// From one task, to another.
   using Link = std::pair<std::string, std::string>;
 
-  explicit WiredCluster(std::uint64_t seed = 0);
+  /// With `shuffle_actors`, the seed also decides which of the ready actors runs next.
+  explicit WiredCluster(std::uint64_t seed = 0, bool shuffle_actors = false);
   WiredCluster(const WiredCluster&) = delete;
   WiredCluster& operator=(const WiredCluster&) = delete;
   ~WiredCluster() override;

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <cmath>
 #include <csignal>
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/train/checkpoints.hpp>

@@ -42,10 +42,14 @@ struct ExecutorOptions {
   int threads = 0;
   /// Whether to fold constants, merge common subexpressions and fuse elementwise ops. The values are the same.
   bool passes = true;
+  /// Fails a run at the first op that makes a NaN or an infinity. It is slow, and turns the passes off.
+  bool check_numerics = false;
+  /// A file for a timeline of every run on every task, which Perfetto opens.
+  std::filesystem::path trace;
 };
 
 /// A run that times out or is stopped ends once the kernels that have begun in this process return. Writes that had
-/// finished stay.
+/// finished stay. After a timeout, the error lists which vertices were waiting for what.
 struct RunOptions {
   std::optional<std::chrono::duration<double>> timeout;
   std::stop_token stop;
@@ -68,6 +72,9 @@ class Executor {
   std::vector<Tensor> run(std::initializer_list<Value> fetches, const Feeds& feeds = {}, const RunOptions& options = {},
                           SourceLine line = {});
   Tensor run(const Value& fetch, const Feeds& feeds = {}, const RunOptions& options = {}, SourceLine line = {});
+
+  /// The plan for these fetches and fed values, in Graphviz's language, with a box for each task.
+  std::string plan_to_dot(const Values& fetches, const Values& feeds = {}, SourceLine line = {});
 
   /// Writes all variables, with their optimizers' state. A checkpoint that was there is replaced atomically.
   void save(const std::filesystem::path& directory, SourceLine line = {});

@@ -89,6 +89,9 @@ struct TrainingOptions {
   /// Without one, only the end and an interrupt are saved.
   std::shared_ptr<const CheckpointPolicy> checkpoints;
   std::vector<Costs::Straggler> stragglers;
+  /// As for an `Executor`. All tasks must see the trace's directory.
+  bool check_numerics = false;
+  std::filesystem::path trace;
   /// If set, the chief calls it after each commit. It returns false to end training early.
   std::function<bool(const Step&)> on_step;
 };

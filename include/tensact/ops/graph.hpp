@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <tensact/ops/op.hpp>
+#include <tensact/ops/queue.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
@@ -50,8 +51,17 @@ class Graph {
   /// The same, for an op with several outputs.
   Values add_with_outputs(const Op& op, const Values& inputs, Attributes attributes = {}, SourceLine line = {});
 
-  /// Names a task, such as "ps:0" or "worker:1".
-  DeviceScope device(const std::string& name);
+  /// Holds up to `capacity` items. It lives on the current device, or else with the variables.
+  Queue queue(const std::string& name, std::int64_t capacity, DType dtype, const Shape& shape,
+              const QueueOptions& options = {}, SourceLine line = {});
+  TupleQueue queue(const std::string& name, std::int64_t capacity, const Specs& parts, const QueueOptions& options = {},
+                   SourceLine line = {});
+
+  /// Names a task, such as "ps:0" or "worker:1/cpu:0", or only a role, such as "worker". What the name leaves open
+  /// comes from the scope around it, or is chosen when a plan is made. An empty name lifts all constraints.
+  DeviceScope device(const std::string& name, SourceLine line = {});
+  /// Places on the task that holds the variable, wherever that turns out to be.
+  DeviceScope colocate_with(const Variable& variable, SourceLine line = {});
   std::uint64_t seed() const;
 
  private:

@@ -85,7 +85,8 @@ class Variable : public Value {
 /// One effect that stands for all of `values`.
 Value group(const Values& values, SourceLine line = {});
 
-/// `value`, once `dependencies` are done. A variable is read anew at that point, and a write to one waits until then.
+/// `value`, once `dependencies` are done. A variable is read anew at that point. For an effect, such as a write, this
+/// is another one like it, which waits until then; fetch that instead.
 Value after(const Values& dependencies, const Value& value, SourceLine line = {});
 
 }  // namespace tensact

@@ -1,0 +1,218 @@
+// `while_loop` and `scan`, which are one op, and its gradient, which is a scan in the other direction.
+#include <algorithm>
+#include <tensact/ops/array.hpp>
+#include <tensact/ops/control_flow.hpp>
+#include <tensact/ops/math.hpp>
+
+#include "ops/array/like.hpp"
+#include "ops/backward.hpp"
+#include "ops/control/regions.hpp"
+#include "ops/control/routing.hpp"
+#include "ops/failure.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+using Step = std::function<ScanResult(const Values& carry, const Values& x)>;
+
+struct Loop {
+  std::string_view name;
+  Values initial;
+  Values scanned;
+  /// For a loop with nothing to scan.
+  std::function<Value(const Values&)> condition;
+  Step step;
+  bool reverse = false;
+};
+
+Values part(const Values& values, std::size_t first, std::size_t count) {
+  const auto range = std::span(values).subspan(first, count);
+  return {range.begin(), range.end()};
+}
+
+void append(Values& values, const Values& more) { values.insert(values.end(), more.begin(), more.end()); }
+
+Specs argument_specs(const Loop& loop, SourceLine line) {
+  Specs specs;
+  Specs scanned;
+  try {
+    for (const Value& value : loop.initial) specs.push_back({value.dtype(), value.shape()});
+    for (const Value& value : loop.scanned) scanned.push_back({value.dtype(), value.shape()});
+    common_length(scanned);
+  } catch (const InvalidArgument& error) {
+    refuse(line, loop.name, error.what());
+  }
+  std::ranges::transform(scanned, std::back_inserter(specs), without_first_axis);
+  return specs;
+}
+
+Values body_of(const Loop& loop, const Values& arguments, SourceLine line) {
+  const std::size_t carried = loop.initial.size();
+  ScanResult next = loop.step(part(arguments, 0, carried), part(arguments, carried, loop.scanned.size()));
+  if (next.carry.size() != carried) {
+    refuse(line, loop.name, fmt::format("it carries {} values, but its body gave {}", carried, next.carry.size()));
+  }
+  for (std::size_t i = 0; i < carried && next.carry[i].has_value(); ++i) {
+    const Spec before{arguments[i].dtype(), arguments[i].shape()};
+    const Spec after{next.carry[i].dtype(), next.carry[i].shape()};
+    if (after.dtype != before.dtype || !compatible(after.shape, before.shape)) {
+      refuse(line, loop.name,
+             fmt::format("value {} starts as {}, but the body makes it {}; with_shape can leave sizes unknown", i,
+                         to_string(before), to_string(after)));
+    }
+    next.carry[i] = with_shape(next.carry[i], before.shape, line);
+  }
+  append(next.carry, next.outputs);
+  if (next.carry.empty()) refuse(line, loop.name, "its body gave no value");
+  return next.carry;
+}
+
+ScanResult add_loop(const Loop& loop, SourceLine line) {
+  const Specs arguments = argument_specs(loop, line);
+  GraphStore& store = GraphStore::of(loop.initial.empty() ? loop.scanned[0] : loop.initial[0]);
+  RegionBuilder regions(store, loop.name, line);
+  const std::size_t results =
+      regions.add(arguments, [&](const Values& values) { return body_of(loop, values, line); }).size();
+  if (loop.condition) regions.add(arguments, [&](const Values& values) { return Values{loop.condition(values)}; });
+
+  // What the body ignores need not be computed or kept, but one scanned value must say how often to loop.
+  const std::size_t carried = loop.initial.size();
+  Values inputs = loop.initial;
+  append(inputs, loop.scanned);
+  for (std::size_t i = inputs.size(); i-- > carried && inputs.size() > carried + 1;) {
+    if (regions.uses_argument(i)) continue;
+    regions.remove_argument(i);
+    inputs.erase(inputs.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+  Attributes attributes{{"body", regions.program(0)},
+                        {"carried", std::ssize(loop.initial)},
+                        {"scanned", std::ssize(inputs) - std::ssize(loop.initial)},
+                        {"reverse", as_attribute(loop.reverse)}};
+  if (loop.condition) attributes.set("condition", regions.program(1));
+  append(inputs, regions.captured());
+  const Values outputs = store.add(loop_op, inputs, std::move(attributes), line);
+  return {part(outputs, 0, carried), part(outputs, carried, results - carried)};
+}
+
+Specs loop_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  if (const auto* condition = std::get_if<ProgramPtr>(attributes.find("condition"))) {
+    const Spec& verdict = (*condition)->spec((*condition)->results[0]);
+    if (verdict != Spec{boolean, {}}) fail("its condition must be a bool scalar, not {}", to_string(verdict));
+  }
+  const Program& body = *attributes.get<ProgramPtr>("body");
+  const auto carried = static_cast<std::size_t>(attributes.integer("carried"));
+  const std::int64_t length =
+      common_length(inputs.subspan(carried, static_cast<std::size_t>(attributes.integer("scanned"))));
+  Specs outputs;
+  for (std::size_t i = 0; i < body.results.size(); ++i) {
+    outputs.push_back(i < carried ? body.spec({body.parameters[i], 0}) : stacked(body.spec(body.results[i]), length));
+  }
+  for (std::size_t i = 0; i < carried; ++i) outputs.push_back(stacked(outputs[i], length));
+  return outputs;
+}
+
+/// The gradient visits the iterations in reverse. It scans the history, the scanned values and the gradients of the
+/// stacks, and carries the gradients of the carried values and the sums for the captured ones.
+class LoopGradient {
+ public:
+  explicit LoopGradient(const Backward& b)
+      : b_(b),
+        body_(*b.attributes.get<ProgramPtr>("body")),
+        carried_(static_cast<std::size_t>(b.attributes.integer("carried"))),
+        first_captured_(carried_ + static_cast<std::size_t>(b.attributes.integer("scanned"))) {
+    for (std::size_t i = 0; i < b.inputs.size(); ++i) {
+      if (i < carried_ ? is_floating(b.input(i).dtype()) : b.wanted[i]) sources_.push_back(i);
+    }
+  }
+
+  Values build() const {
+    Loop back{
+        .name = "loop", .step = std::bind_front(&LoopGradient::step, this), .reverse = !b_.attributes.flag("reverse")};
+    for (const std::size_t i : sources_) {
+      if (i < carried_) back.initial.push_back(or_zeros(b_.upstream(i), b_.output(i)));
+      if (i >= first_captured_) back.initial.push_back(zeros_like(b_.input(i)));
+      if (i < carried_) back.initial.back() = with_shape(back.initial.back(), b_.output(i).shape());
+    }
+    back.scanned = part(b_.outputs, body_.results.size(), carried_);
+    append(back.scanned, part(b_.inputs, carried_, first_captured_ - carried_));
+    std::ranges::copy_if(std::span(b_.upstreams).subspan(carried_), std::back_inserter(back.scanned),
+                         &Value::has_value);
+    const ScanResult found = add_loop(back, {});
+    require_replayable(found.carry.empty() ? found.outputs[0] : found.carry[0]);
+
+    Values gradients(b_.inputs.size());
+    auto carry = found.carry.begin();
+    auto stack = found.outputs.begin();
+    // After no iteration at all, a stack does not know the shape of its rows.
+    for (const std::size_t i : sources_) gradients[i] = is_scanned(i) ? reshape_like(*stack++, b_.input(i)) : *carry++;
+    return gradients;
+  }
+
+ private:
+  bool is_scanned(std::size_t input) const { return input >= carried_ && input < first_captured_; }
+
+  ScanResult step(const Values& carry, const Values& rows) const {
+    Values arguments = part(rows, 0, first_captured_);
+    append(arguments, part(b_.inputs, first_captured_, b_.inputs.size() - first_captured_));
+    const Replay again = replay(body_, arguments, b_.input(0).graph());
+
+    // These line up with the loop's outputs: a row of the history is a carried argument.
+    Values outputs = again.results;
+    append(outputs, part(again.arguments, 0, carried_));
+    Values upstreams(outputs.size());
+    for (std::size_t i = carried_, row = first_captured_; i < outputs.size(); ++i) {
+      if (b_.upstream(i).has_value()) upstreams[i] = rows[row++];
+    }
+    Values sources;
+    for (const std::size_t i : sources_) {
+      if (i < carried_) upstreams[i] = carry[sources.size()];
+      sources.push_back(again.arguments[i]);
+    }
+    const Values found = backpropagate(outputs, upstreams, sources);
+
+    ScanResult next;
+    for (std::size_t k = 0; k < sources.size(); ++k) {
+      if (sources_[k] >= first_captured_) {
+        const Value& sum = carry[next.carry.size()];
+        next.carry.push_back(found[k].has_value() ? sum + found[k] : sum);
+      } else {
+        (is_scanned(sources_[k]) ? next.outputs : next.carry).push_back(or_zeros(found[k], sources[k]));
+      }
+    }
+    return next;
+  }
+
+  const Backward& b_;
+  const Program& body_;
+  std::size_t carried_;
+  std::size_t first_captured_;
+  /// The inputs to differentiate by. A carried one is among them even if it is not wanted, as others flow through it.
+  std::vector<std::size_t> sources_;
+};
+
+}  // namespace
+
+const Op loop_op{
+    .name = "loop",
+    .shape = loop_shape,
+    .gradient = [](const Backward& b) { return LoopGradient(b).build(); },
+    .purity = Purity::stateful,
+};
+
+}  // namespace detail
+
+Values while_loop(const std::function<Value(const Values&)>& cond_fn,
+                  const std::function<Values(const Values&)>& body_fn, const Values& initial, SourceLine line) {
+  if (initial.empty()) detail::refuse(line, "while_loop", "it needs at least one initial value");
+  const auto step = [&](const Values& carry, const Values& /*none*/) { return ScanResult{body_fn(carry), {}}; };
+  return detail::add_loop({.name = "while_loop", .initial = initial, .condition = cond_fn, .step = step}, line).carry;
+}
+
+ScanResult scan(const std::function<ScanResult(const Values&, const Values&)>& fn, const Values& initial,
+                const Values& xs, SourceLine line) {
+  if (xs.empty()) detail::refuse(line, "scan", "it needs at least one value to scan");
+  return detail::add_loop({.name = "scan", .initial = initial, .scanned = xs, .step = fn}, line);
+}
+
+}  // namespace tensact

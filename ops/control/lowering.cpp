@@ -1,0 +1,86 @@
+#include "ops/control/lowering.hpp"
+
+#include <optional>
+
+#include "ops/control/emitter.hpp"
+#include "ops/control/regions.hpp"
+#include "ops/kernel.hpp"
+
+namespace tensact::detail {
+namespace lowering {
+namespace {
+
+/// Marks the nodes of a construct at the top level that don't fire exactly once.
+void mark_region(Program& program, std::int32_t first, const Lowered& lowered) {
+  for (std::int32_t id = first; id < lowered.end; ++id) at(program.nodes, id).region = lowered.end;
+  for (const Port output : lowered.outputs) at(program.nodes, output.node).region = 0;
+}
+
+void await(Emitter& out, const Frame& frame, Port done, Node& waiter) {
+  // A switch fires for either side, and a feed or a constant is no vertex to wait for.
+  const Op* op = out.node(done.node).op;
+  if (op == &switch_op) done = out.copy(frame, done, waiter);
+  if (op != &constant_op && op != &parameter_op) waiter.controls.push_back(done.node);
+}
+
+}  // namespace
+
+std::vector<Source> Emitter::emit(const Program& source, const std::vector<Source>& arguments, Frame& frame) {
+  std::set<Port> used(source.results.begin(), source.results.end());
+  for (const Node& node : source.nodes) used.insert(node.inputs.begin(), node.inputs.end());
+  std::vector<std::vector<Source>> outputs(source.nodes.size());
+  std::vector<std::optional<std::int32_t>> ends(source.nodes.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) at(outputs, source.parameters[i]) = {arguments[i]};
+
+  for (std::int32_t id = 0; id < node_count(source); ++id) {
+    Node next = at(source.nodes, id);
+    if (next.op == &parameter_op) continue;
+    for (const std::int32_t control : std::exchange(next.controls, {})) {
+      await(*this, frame, at(ends, control) ? Port{*at(ends, control), 0} : at(outputs, control)[0](next.device), next);
+    }
+    std::vector<Source> inputs;
+    for (const Port input : std::exchange(next.inputs, {})) inputs.push_back(at(at(outputs, input.node), input.index));
+
+    if (has_regions(next)) {
+      std::vector<bool> wanted;
+      for (std::int32_t i = 0; i < std::ssize(next.outputs); ++i) wanted.push_back(used.contains({id, i}));
+      const std::int32_t first = node_count(program);
+      const Lowered lowered = next.op == &cond_op ? lower_cond(*this, next, std::move(inputs), frame)
+                                                  : lower_loop(*this, next, std::move(inputs), frame, wanted);
+      if (!frame.pivot) mark_region(program, first, lowered);
+      std::ranges::transform(lowered.outputs, std::back_inserter(at(outputs, id)), fixed);
+      at(ends, id) = frame.ends.emplace_back(lowered.end);
+      continue;
+    }
+    if (next.op->purity == Purity::random && frame.salt) {
+      inputs.push_back(frame.salt);
+      next.attributes.set(salted_attribute, as_attribute(true));
+    }
+    for (const Source& input : inputs) next.inputs.push_back(input(next.device));
+    const auto count = static_cast<std::int32_t>(next.outputs.size());
+    const Port added = add(frame, std::move(next));
+    for (std::int32_t i = 0; i < count; ++i) at(outputs, id).push_back(fixed({added.node, i}));
+  }
+  std::vector<Source> results;
+  for (const Port result : source.results) results.push_back(at(at(outputs, result.node), result.index));
+  return results;
+}
+
+}  // namespace lowering
+
+Program lower_control_flow(Program program) {
+  if (std::ranges::none_of(program.nodes, has_regions)) return program;
+  using namespace lowering;
+  Emitter out;
+  std::vector<Source> feeds;
+  for (const std::int32_t parameter : program.parameters) {
+    const Port feed = out.put(at(program.nodes, parameter));
+    out.program.parameters.push_back(feed.node);
+    feeds.push_back(fixed(feed));
+  }
+  Frame top;
+  for (const Source& result : out.emit(program, feeds, top)) out.program.results.push_back(result({}));
+  return std::move(out.program);
+}
+
+}  // namespace tensact::detail

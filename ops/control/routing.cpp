@@ -1,0 +1,114 @@
+#include "ops/control/routing.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/failure.hpp"
+#include "ops/kernel.hpp"
+
+namespace tensact::detail {
+namespace {
+
+using Inputs = std::span<const Spec>;
+
+Specs an_index(Inputs /*inputs*/, const Attributes& /*attributes*/) { return {{int64, {}}}; }
+Specs any_length(Inputs inputs, const Attributes& /*attributes*/) { return {with_rows(inputs[0], unknown)}; }
+
+std::int64_t index_in(const Tensor& scalar) { return scalar.values<std::int64_t>()[0]; }
+
+void store_row(KernelCall& call) {
+  Tensor stack = call.take_input(0);
+  const Tensor& row = call.input(1);
+  const std::int64_t position = index_in(call.input(2));
+  const std::int64_t capacity = stack.shape()[0];
+  if (const Spec earlier = without_first_axis(spec_of(stack)); capacity > 0 && earlier != spec_of(row)) {
+    fail("a value that is stacked, or kept for a gradient, changed from {} to {} between iterations",
+         to_string(earlier), to_string(spec_of(row)));
+  }
+  if (position >= capacity || !stack.is_unique()) {
+    const std::int64_t wanted =
+        position < capacity ? capacity : std::max({2 * capacity, position + 1, index_in(call.input(3))});
+    Tensor larger(row.dtype(), stacked(spec_of(row), wanted).shape);
+    const std::span<std::byte> bytes = larger.mutable_bytes();
+    std::memcpy(bytes.data(), stack.bytes().data(), stack.bytes().size());
+    // Spare rows may cross a wire, where they must be valid and give nothing away.
+    std::memset(bytes.data() + stack.bytes().size(), 0, bytes.size() - stack.bytes().size());
+    stack = std::move(larger);
+  }
+  std::memcpy(stack.rows(position, 1).mutable_bytes().data(), row.bytes().data(), row.bytes().size());
+  call.set_output(0, std::move(stack));
+}
+
+}  // namespace
+
+const Op switch_op{.name = "switch", .purity = Purity::stateful};
+const Op merge_op{.name = "merge", .purity = Purity::stateful};
+const Op next_iteration_op{.name = "next_iteration", .purity = Purity::stateful};
+const Op exit_op{.name = "exit", .purity = Purity::stateful};
+const Op gate_op{.name = "gate", .purity = Purity::stateful};
+
+const Op common_length_op{
+    .name = "common_length",
+    .shape =
+        [](Inputs inputs, const Attributes& attributes) {
+          common_length(inputs);
+          return an_index(inputs, attributes);
+        },
+    .cpu = [](KernelCall& call) { call.set_output(0, Tensor::scalar(call.input(0).shape()[0])); },
+};
+
+const Op row_at_op{
+    .name = "row_at",
+    .shape = [](Inputs inputs, const Attributes&) { return Specs{without_first_axis(inputs[0])}; },
+    .cpu =
+        [](KernelCall& call) {
+          call.set_output(0, call.input(0).rows(index_in(call.input(1)), 1).reshaped(call.output_spec().shape));
+        },
+};
+
+const Op store_row_op{
+    .name = "store_row",
+    .shape = [](Inputs inputs, const Attributes&) { return Specs{stacked(inputs[1], unknown)}; },
+    .cpu = store_row,
+};
+
+const Op first_rows_op{
+    .name = "first_rows",
+    .shape = any_length,
+    .cpu = [](KernelCall& call) { call.set_output(0, call.input(0).rows(0, index_in(call.input(1)))); },
+};
+
+const Op salt_op{
+    .name = "salt",
+    .shape = an_index,
+    .cpu =
+        [](KernelCall& call) {
+          const std::uint64_t salt =
+              mix_draw(static_cast<std::uint64_t>(index_in(call.input(0))), index_in(call.input(1)));
+          call.set_output(0, Tensor::scalar(static_cast<std::int64_t>(salt)));
+        },
+};
+
+std::int64_t common_length(std::span<const Spec> specs) {
+  std::int64_t length = unknown;
+  for (const Spec& spec : specs) {
+    if (spec.shape.rank() == 0) fail("a scalar has no axis to scan along");
+    if (spec.shape[0] == unknown) continue;
+    if (length != unknown && length != spec.shape[0])
+      fail("the scanned values have {} and {} rows", length, spec.shape[0]);
+    length = spec.shape[0];
+  }
+  return length;
+}
+
+Spec stacked(const Spec& row, std::int64_t length) {
+  Spec stack{row.dtype, {length}};
+  for (const std::int64_t size : row.shape) stack.shape.push_back(size);
+  return stack;
+}
+
+Spec without_first_axis(const Spec& stack) {
+  return {stack.dtype, Shape(std::span(stack.shape.begin() + 1, stack.shape.end()))};
+}
+
+}  // namespace tensact::detail

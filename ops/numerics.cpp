@@ -1,0 +1,30 @@
+#include "ops/numerics.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+
+namespace tensact::detail {
+
+Numerics numerics_of(std::span<const Tensor> tensors) {
+  Numerics worst = Numerics::finite;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.has_value() || !is_floating(tensor.dtype())) continue;
+    dispatch_floating(tensor.dtype(), [&]<class T> {
+      for (const T value : tensor.values<T>()) {
+        if (!std::isfinite(value))
+          worst = std::max(worst, std::isnan(value) ? Numerics::not_a_number : Numerics::infinite);
+      }
+    });
+  }
+  return worst;
+}
+
+void require_no_worse(std::span<const Tensor> tensors, Numerics sources) {
+  const Numerics found = numerics_of(tensors);
+  if (found > sources) fail<Error>("{} first appears here", found == Numerics::infinite ? "an infinity" : "a NaN");
+}
+
+}  // namespace tensact::detail
