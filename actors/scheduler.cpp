@@ -94,6 +94,8 @@ std::uint64_t Scheduler::running_actor() {
   return actor != nullptr ? actor->id() : 0;
 }
 
+bool Scheduler::is_own_thread() const { return ThreadPool::current_unit(system()) != nullptr; }
+
 void Scheduler::help(const std::function<void()>& start, const std::atomic<bool>& done) const {
   system_->module->pool().help(start, done);
 }

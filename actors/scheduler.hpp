@@ -32,6 +32,8 @@ class Scheduler final : public Parallel {
   caf::actor_system& system() const;
   /// CAF's number for the actor that this thread is running, or 0.
   static std::uint64_t running_actor();
+  /// Whether this thread is working for the pool, which could then never do what the thread waits for.
+  bool is_own_thread() const;
 
   /// Calls `start` and then runs actors on this thread, until `done` is set or it finds nothing more to do.
   void help(const std::function<void()>& start, const std::atomic<bool>& done) const;

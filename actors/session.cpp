@@ -167,6 +167,11 @@ RunId Session::start(const Request& request, const RunSettings& settings, Reply<
 std::vector<Tensor> Session::run(const Request& request, const RunSettings& settings, const RunOptions& options) {
   const auto cancelled = [] { return Failure{Failure::Kind::cancelled, "the run was cancelled"}; };
   if (options.stop.stop_requested()) cancelled().raise();
+  if (runtime_->scheduler().is_own_thread()) {
+    fail(
+        "a run can't be awaited inside a kernel, a callback or a stage that is not blocking: it needs that very "
+        "thread");
+  }
   Client& client = runtime_->client();
   Rendezvous rendezvous;
   RunId id;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <tensact/ops/array.hpp>
+#include <tensact/ops/control_flow.hpp>
 
 #include "ops/array/random.hpp"
 #include "ops/failure.hpp"
@@ -71,7 +72,7 @@ Value add_write(const Op& op, const Variable& variable, const Operand& operand) 
                        to_string(Spec{value.dtype(), value.shape()})));
   }
   if (value.shape() != shape)
-    value = scalar ? broadcast_to(value, shape, operand.line) : reshape(value, shape, operand.line);
+    value = scalar ? broadcast_to(value, shape, operand.line) : with_shape(value, shape, operand.line);
   GraphStore& store = GraphStore::of(variable);
   const Attributes attributes{{"variable", node_of(variable).attributes.integer("variable")},
                               {"serial", store.next_serial()}};
@@ -131,8 +132,13 @@ Value group(const Values& values, SourceLine line) {
 Value after(const Values& dependencies, const Value& value, SourceLine line) {
   GraphStore& store = GraphStore::of(value);
   const detail::Node& node = detail::node_of(value);
-  const bool is_effect =
-      node.op->purity == Purity::stateful && node.op->shape == detail::an_effect && node.op != &detail::group_op;
+  if (node.op == &detail::group_op) {
+    Values members;
+    for (const std::int32_t member : node.controls)
+      members.push_back(after(dependencies, store.value({member, 0}), line));
+    return group(members, line);
+  }
+  const bool is_effect = node.op->shape == detail::an_effect;
   if (!is_effect && node.op != &detail::variable_op && node.op != &detail::queue_size_op) {
     return store.add(detail::identity_op, {value}, {}, line, dependencies)[0];
   }

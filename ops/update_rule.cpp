@@ -1,6 +1,6 @@
 // Turns a user's update rule into the program that shards run.
 #include <algorithm>
-#include <tensact/ops/array.hpp>
+#include <tensact/ops/control_flow.hpp>
 
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
@@ -116,7 +116,7 @@ Value Variable::update(const Value& gradient, const std::string& optimizer, cons
   const Attributes attributes{{"variable", detail::node_of(*this).attributes.integer("variable")},
                               {"serial", store.next_serial()},
                               {"rule", std::make_shared<const detail::Program>(builder.finish())}};
-  const Value checked = gradient.shape().is_known() ? gradient : reshape(gradient, shape(), line);
+  const Value checked = gradient.shape().is_known() ? gradient : with_shape(gradient, shape(), line);
   return store.add(detail::update_op, {checked}, attributes, line)[0];
 }
 

@@ -112,6 +112,12 @@ BOOST_AUTO_TEST_CASE(a_timeout_lists_who_waits_for_what) {
        "add: waits for dequeue (debugging_test.cpp:", ") from ps:1", "on worker:0"});
 }
 
+BOOST_AUTO_TEST_CASE(a_run_inside_a_kernel_is_refused_rather_than_deadlocked) {
+  Executor executor(graph, {.threads = 1});
+  const Value inner = graph.constant(ramp({1})) + variable("w");
+  check_error([&] { executor.run(probe(inner, [&](KernelCall&) { executor.run(inner); })); }, {"inside a kernel"});
+}
+
 BOOST_AUTO_TEST_CASE(a_trace_has_the_work_of_every_task) {
   const ScratchDirectory scratch;
   const Variable w = variable("w");

@@ -142,6 +142,24 @@ BOOST_AUTO_TEST_CASE(a_rule_that_shards_could_not_run_is_refused) {
   check_error([&] { v.update(x, "bad", [](Update& u) { u.set(u.gradient(), u.value()); }); }, {"value() or a slot"});
 }
 
+BOOST_AUTO_TEST_CASE(after_delays_every_write_of_a_group) {
+  Graph graph;
+  const Variable v = graph.variable("v", Tensor::scalar(0.F));
+  const Value slow = v.assign(exp(exp(graph.constant(Tensor::scalar(0.F)) * v)) * 0 + 5);
+  Executor executor(graph, {.passes = false});
+  executor.run(after({slow}, group({v.assign_add(1)})));
+  BOOST_CHECK_EQUAL(executor.run(v).item(), 6);
+}
+
+BOOST_AUTO_TEST_CASE(a_write_of_as_many_elements_in_another_shape_is_refused) {
+  Graph graph;
+  const Variable v = graph.variable("v", ramp({2, 3}));
+  const Value any = graph.placeholder("any", float32, {unknown, unknown});
+  for (const Value& write : {v.assign(any), v.update(any, "copy", [](Update& u) { u.set(u.value(), u.gradient()); })}) {
+    check_error([&] { Executor(graph).run(write, {{any, ramp({3, 2})}}); }, {"[3, 2] does not fit [2, 3]"});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_write_that_does_not_fit_is_refused_and_changes_nothing) {
   check_error([&] { v.assign(graph.constant(ramp({4}))); }, {"'v'", "float32[3]", "float32[4]"});
   check_error([&] { v.assign_add(cast(x, float64)); }, {"'v'", "float64[3]"});
