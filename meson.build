@@ -53,6 +53,22 @@ stock_task = executable('tensact-task', 'coordinator/stock_task_main.cpp',
 )
 install_subdir('include/tensact', install_dir: get_option('includedir'))
 
+# Installed files find each other by relative paths, so that the tree can be moved.
+prefix = get_option('prefix')
+programs_dir = get_option('libexecdir') / 'tensact'
+jobs_dir = programs_dir / 'jobs'
+path_from = [find_program('realpath'), '--canonicalize-missing', '--no-symlinks', '--relative-to']
+run_path_in = {}
+foreach dir : [get_option('bindir'), programs_dir, jobs_dir]
+  to_library = run_command(path_from, prefix / dir, prefix / get_option('libdir'), check: true)
+  run_path_in += {dir: '$ORIGIN' / to_library.stdout().strip()}
+endforeach
+to_headers = run_command(path_from, prefix / get_option('libdir'), prefix / get_option('includedir'), check: true)
+configure_file(input: 'tensact.pc.in', output: 'tensact.pc',
+  configuration: {'VERSION': meson.project_version(), 'TO_HEADERS': to_headers.stdout().strip()},
+  install_dir: get_option('libdir') / 'pkgconfig',
+)
+
 subdir('examples')
 subdir('cli')
 subdir('tests')

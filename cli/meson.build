@@ -1,4 +1,3 @@
-programs_dir = get_option('libexecdir') / 'tensact'
 # Only the workloads are timed, so the rest is built for a short compile time.
 quick_build = ['optimization=0']
 
@@ -18,7 +17,7 @@ executable('tensact', 'main.cpp', 'reports.cpp',
   dependencies: console,
   override_options: quick_build,
   install: true,
-  install_rpath: '$ORIGIN/../' + get_option('libdir'),
+  install_rpath: run_path_in[get_option('bindir')],
 )
 
 # Meson keeps a target in its own folder, so build/tensact is a link.
@@ -60,5 +59,5 @@ executable('tensact-bench',
   override_options: quick_build,
   install: true,
   install_dir: programs_dir,
-  install_rpath: '$ORIGIN/../../' + get_option('libdir'),
+  install_rpath: run_path_in[programs_dir],
 )

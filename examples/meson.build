@@ -4,7 +4,13 @@ foreach name : ['mlp']
   jobs += executable(name, name + '.cpp',
     dependencies: tensact,
     install: true,
-    install_dir: get_option('libexecdir') / 'tensact' / 'jobs',
-    install_rpath: get_option('prefix') / get_option('libdir'),
+    install_dir: jobs_dir,
+    install_rpath: run_path_in[jobs_dir],
   )
 endforeach
+
+# These check their own results. tests/docs/ builds and runs them: a program in this folder would count as a job.
+examples = files(
+  'gan.cpp',
+  'model_parallel.cpp',
+)

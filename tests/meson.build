@@ -12,6 +12,8 @@ subdir('coordinator')
 subdir('train')
 subdir('jobs')
 subdir('cli')
+subdir('docs')
+subdir('install')
 
 foreach name, program : test_programs
   binary = executable(name + '_test', program['sources'],

@@ -1,0 +1,7 @@
+test_programs += {'docs': {'sources': files('graphs_test.cpp')}}
+
+foreach source : examples
+  name = import('fs').stem(source)
+  example = executable(name, source, dependencies: tensact, override_options: ['optimization=0'], build_by_default: false)
+  test('example_' + name, example, depends: stock_task, suite: 'system', is_parallel: false, timeout: 300)
+endforeach

@@ -1,0 +1,1 @@
+test_programs += {'install': {'sources': files('install_test.cpp'), 'suite': 'system'}}
