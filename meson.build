@@ -46,7 +46,6 @@ tensact = declare_dependency(link_with: libtensact, include_directories: public_
 # A LocalCluster looks for this program beside the library.
 stock_task = executable('tensact-task', 'coordinator/stock_task_main.cpp',
   dependencies: tensact,
-  include_directories: all_headers,
   install: true,
   install_dir: get_option('libdir'),
   install_rpath: '$ORIGIN',

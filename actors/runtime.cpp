@@ -1,5 +1,7 @@
 #include "actors/runtime.hpp"
 
+#include "actors/pipeline/host.hpp"
+
 namespace tensact::detail {
 
 Runtime::Runtime(std::shared_ptr<Scheduler> scheduler, TaskAddress self, Wire wire, AttemptHooks hooks)
@@ -7,7 +9,10 @@ Runtime::Runtime(std::shared_ptr<Scheduler> scheduler, TaskAddress self, Wire wi
       self_(std::move(self)),
       wire_(std::move(wire)),
       client_(self_.address, std::bind_front(&Runtime::post, this)),
-      host_(*scheduler_, self_.name, std::bind_front(&Runtime::post, this), std::move(hooks)) {}
+      host_(*scheduler_, self_.name, std::bind_front(&Runtime::post, this), std::move(hooks)),
+      pipelines_(std::make_unique<pipeline::Host>(*scheduler_, self_, wire_)) {}
+
+Runtime::~Runtime() { host_.close(); }
 
 void Runtime::post(const std::string& address, DataflowMessage message) {
   if (address == self_.address) {
@@ -18,7 +23,11 @@ void Runtime::post(const std::string& address, DataflowMessage message) {
 }
 
 void Runtime::receive(const std::string& from, Record record) {
-  deliver(from, unpack<DataflowMessage>(std::move(record)));
+  if (pipeline::Host::claims(record)) {
+    pipelines_->receive(from, std::move(record));
+  } else {
+    deliver(from, unpack<DataflowMessage>(std::move(record)));
+  }
 }
 
 void Runtime::deliver(const std::string& from, DataflowMessage message) {
@@ -32,6 +41,7 @@ void Runtime::deliver(const std::string& from, DataflowMessage message) {
 void Runtime::link_lost(const std::string& peer, const std::string& reason, bool for_good) {
   client_.link_lost(peer, reason, for_good);
   host_.link_lost(peer, reason);
+  pipelines_->link_lost(peer, reason, for_good);
 }
 
 }  // namespace tensact::detail

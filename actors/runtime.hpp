@@ -9,6 +9,10 @@
 
 namespace tensact::detail {
 
+namespace pipeline {
+class Host;
+}
+
 /// Its last owner must not be a thread of its scheduler.
 class Runtime {
  public:
@@ -18,12 +22,13 @@ class Runtime {
   Runtime(std::shared_ptr<Scheduler> scheduler, TaskAddress self, Wire wire = {}, AttemptHooks hooks = {});
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
-  ~Runtime() { host_.close(); }
+  ~Runtime();
 
   const TaskAddress& self() const { return self_; }
   Scheduler& scheduler() const { return *scheduler_; }
   Host& host() { return host_; }
   Client& client() { return client_; }
+  pipeline::Host& pipelines() { return *pipelines_; }
 
   /// A message to this task itself is handled at once, and its tensors are not copied.
   void post(const std::string& address, DataflowMessage message);
@@ -39,6 +44,7 @@ class Runtime {
   Wire wire_;
   Client client_;
   Host host_;
+  std::unique_ptr<pipeline::Host> pipelines_;
 };
 
 }  // namespace tensact::detail

@@ -4,29 +4,36 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <tensact/coordinator/local_cluster.hpp>
 
+#include "actors/pipeline/host.hpp"
 #include "coordinator/log.hpp"
 #include "coordinator/meeting.hpp"
 #include "coordinator/network.hpp"
 #include "coordinator/private_directory.hpp"
 #include "coordinator/process.hpp"
-#include "coordinator/stock_task.hpp"
 
 namespace tensact {
 namespace detail {
 namespace {
 
 constexpr int max_local_tasks = 256;
+/// The stock program's name, and the first argument of a task, whichever program it runs.
+constexpr const char* task_program_name = "tensact-task";
+
+std::atomic<bool> program_serves_tasks = false;
 
 /// The program is installed beside the library, which is the one thing whose place every client knows.
 std::filesystem::path stock_program() {
   Dl_info library{};
   ::dladdr(reinterpret_cast<const void*>(&stock_program), &library);
-  return std::filesystem::canonical(library.dli_fname).parent_path() / "tensact-task";
+  return std::filesystem::canonical(library.dli_fname).parent_path() / task_program_name;
 }
 
 Network::Handlers dataflow_only(const std::string& name) {
@@ -42,9 +49,9 @@ Endpoint::Options endpoint_options(Transport transport, const std::filesystem::p
 }
 
 /// A task's standard input is a socket, on which it sends its address. It exits when the other end is closed.
-class StockTask {
+class LocalTask {
  public:
-  StockTask(std::string name, const LocalClusterOptions& options, const std::filesystem::path& directory)
+  LocalTask(std::string name, const LocalClusterOptions& options, const std::filesystem::path& directory)
       : name_(std::move(name)) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -52,8 +59,8 @@ class StockTask {
     }
     lifeline_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    process_.emplace(Command{.program = stock_program(),
-                             .arguments = {"tensact-task", name_, directory, std::to_string(options.threads),
+    process_.emplace(Command{.program = program_serves_tasks ? own_command().program : stock_program(),
+                             .arguments = {task_program_name, name_, directory, std::to_string(options.threads),
                                            options.transport == Transport::tcp ? "tcp" : "ipc"},
                              .input = theirs.get()});
   }
@@ -79,22 +86,40 @@ class StockTask {
   std::optional<Child> process_;
 };
 
-}  // namespace
-
-void serve_as_stock_task(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 4) fail("this program is started by a LocalCluster, not by hand");
-  const std::string& name = arguments[0];
-  const Transport transport = arguments[3] == "tcp" ? Transport::tcp : Transport::ipc;
-  Network network(Scheduler::shared(std::stoi(arguments[2])), name, endpoint_options(transport, arguments[1], name));
-  network.open(0, Network::Losses::final);
+/// Hosts partitions, shards and stages until the client is gone.
+[[noreturn]] void serve(const std::vector<std::string>& arguments) {
+  if (arguments.size() != 5) fail("this program is started by a LocalCluster, not by hand");
+  // A task is killed when its cluster ends, and what a stage has printed must be out by then.
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+  const std::string& name = arguments[1];
+  const Transport transport = arguments[4] == "tcp" ? Transport::tcp : Transport::ipc;
+  Network network(Scheduler::shared(std::stoi(arguments[3])), name, endpoint_options(transport, arguments[2], name));
+  const std::shared_ptr<Runtime> runtime = network.open(0, Network::Losses::final);
   network.start(dataflow_only(name));
   const std::string& address = network.self().address;
-  if (::write(STDIN_FILENO, address.data(), address.size()) < 0) return;
-  for (char ignored = 0; ::read(STDIN_FILENO, &ignored, 1) < 0 && errno == EINTR;) {
+  if (::write(STDIN_FILENO, address.data(), address.size()) >= 0) {
+    for (char ignored = 0; ::read(STDIN_FILENO, &ignored, 1) < 0 && errno == EINTR;) {
+    }
   }
+  network.close();
+  // Destroying the runtime would wait for the user's stages, and one may be stuck.
+  std::_Exit(0);
 }
 
+}  // namespace
 }  // namespace detail
+
+void serve_if_task() {
+  const std::vector<std::string> arguments = detail::own_command().arguments;
+  detail::program_serves_tasks = true;
+  if (arguments.front() != detail::task_program_name) return;
+  try {
+    detail::serve(arguments);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: {}\n", detail::task_program_name, error.what());
+    std::_Exit(1);
+  }
+}
 
 struct LocalCluster::Impl {
   explicit Impl(const LocalClusterOptions& options) {
@@ -108,14 +133,14 @@ struct LocalCluster::Impl {
     for (int i = 0; i < options.workers; ++i) tasks.emplace_back(task_name(Role::worker, i), options, directory.path());
 
     topology.tasks.push_back(network->self());
-    for (const detail::StockTask& task : tasks) {
+    for (const detail::LocalTask& task : tasks) {
       topology.tasks.push_back(task.await_address());
       if (options.ps == 0 || std::ssize(topology.holders) < options.ps) topology.holders.push_back(task.name());
     }
   }
 
   detail::PrivateDirectory directory;
-  std::list<detail::StockTask> tasks;
+  std::list<detail::LocalTask> tasks;
   std::optional<detail::Network> network;
   std::shared_ptr<detail::Runtime> runtime;
   detail::Topology topology;
@@ -133,14 +158,16 @@ LocalCluster::LocalCluster(const LocalClusterOptions& options) {
 }
 
 LocalCluster::~LocalCluster() {
-  // An executor may outlive its cluster. Its runs then fail at once.
+  // An executor or a pipeline may outlive its cluster. Its runs then fail at once.
+  const std::string reason = "its LocalCluster is gone";
   for (const detail::TaskAddress& task : impl_->topology.tasks) {
-    impl_->runtime->client().link_lost(task.address, "its LocalCluster is gone", true);
+    impl_->runtime->client().link_lost(task.address, reason, true);
+    impl_->runtime->pipelines().link_lost(task.address, reason, true);
   }
 }
 
 std::int64_t LocalCluster::pid(const std::string& task) const {
-  const auto found = std::ranges::find(impl_->tasks, impl_->topology.task(task).name, &detail::StockTask::name);
+  const auto found = std::ranges::find(impl_->tasks, impl_->topology.task(task).name, &detail::LocalTask::name);
   return found != impl_->tasks.end() ? found->pid() : ::getpid();
 }
 

@@ -1,14 +1,9 @@
-#include <exception>
+// The program that the tasks of a `LocalCluster` run, unless their client's own can serve.
 #include <iostream>
+#include <tensact/coordinator/local_cluster.hpp>
 
-#include "coordinator/stock_task.hpp"
-
-int main(int argc, char** argv) {
-  try {
-    tensact::detail::serve_as_stock_task({argv + 1, argv + argc});
-    return 0;
-  } catch (const std::exception& error) {
-    std::cerr << "tensact-task: " << error.what() << '\n';
-    return 1;
-  }
+int main() {
+  tensact::serve_if_task();
+  std::cerr << "tensact-task: this program is started by a LocalCluster, not by hand\n";
+  return 1;
 }

@@ -20,7 +20,12 @@ std::map<std::string_view, const Op*>& registry() {
 
 const Op& find_op(std::string_view name) {
   const auto found = registry().find(name);
-  if (found == registry().end()) fail("this program has no op named '{}'", name);
+  if (found == registry().end()) {
+    fail(
+        "this program has no op named '{}'; for the tasks of a LocalCluster to have your ops, call "
+        "tensact::serve_if_task() first in main",
+        name);
+  }
   return *found->second;
 }
 

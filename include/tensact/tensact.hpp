@@ -2,6 +2,8 @@
 #pragma once
 
 #include <tensact/actors/executor.hpp>
+#include <tensact/actors/pipeline.hpp>
+#include <tensact/actors/stage.hpp>
 #include <tensact/coordinator/deployment.hpp>
 #include <tensact/coordinator/local_cluster.hpp>
 #include <tensact/coordinator/prediction.hpp>

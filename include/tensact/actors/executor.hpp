@@ -32,6 +32,7 @@ class Cluster {
 
  private:
   friend class Executor;
+  friend class Pipeline;
   virtual std::shared_ptr<detail::Runtime> runtime() const = 0;
   virtual detail::Topology topology() const = 0;
 };

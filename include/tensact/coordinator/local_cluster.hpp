@@ -1,4 +1,4 @@
-// Tasks on this machine, for an `Executor` to place ops and variables on.
+// Tasks on this machine, for an `Executor` to place ops and variables on, and a `Pipeline` stages.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,11 @@
 #include <tensact/coordinator/deployment.hpp>
 
 namespace tensact {
+
+/// Call it first in `main`, for tasks to have the program's own ops, optimizers and stages. In a task that a
+/// `LocalCluster` started, it serves and never returns. Anywhere else, it makes later `LocalCluster`s start this
+/// program as their tasks, in place of the stock one.
+void serve_if_task();
 
 struct LocalClusterOptions {
   /// With 0, the workers hold the variables.

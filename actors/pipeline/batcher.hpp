@@ -1,0 +1,30 @@
+// The stage behind `Flow::batch`.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <tensact/actors/stage.hpp>
+#include <vector>
+
+namespace tensact::detail::pipeline {
+
+class Batcher final : public Stage {
+ public:
+  /// `max_wait_s` may be infinite.
+  Batcher(std::int64_t size, double max_wait_s) : size_(size), max_wait_(max_wait_s) {}
+
+  void process(Item item, Emit& emit) override;
+  /// Emits the unfinished batch, if there is one. More items may follow.
+  void finish(Emit& emit) override;
+  /// How much longer the unfinished batch may wait, if there is one and a limit.
+  std::optional<std::chrono::duration<double>> time_left() const;
+
+ private:
+  std::int64_t size_;
+  std::chrono::duration<double> max_wait_;
+  std::vector<Item> items_;
+  std::chrono::steady_clock::time_point first_arrival_;
+};
+
+}  // namespace tensact::detail::pipeline

@@ -1,0 +1,69 @@
+#include "actors/pipeline/registry.hpp"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "ops/failure.hpp"
+
+namespace tensact::detail {
+namespace {
+
+/// A library that is loaded late may add to it while pipelines run.
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, StageMaker> makers;
+};
+
+Registry& registry() {
+  static Registry only;
+  return only;
+}
+
+}  // namespace
+
+const char* register_stage(const std::type_info& type, StageMaker maker) noexcept {
+  const std::lock_guard lock(registry().mutex);
+  // Types that are private to two files may share a name. Every process of a program registers them in one order.
+  std::string key = type.name();
+  while (registry().makers.contains(key)) key += '\'';
+  return registry().makers.emplace(key, maker).first->first.c_str();
+}
+
+std::string_view StageArguments::next_bytes(std::size_t count) {
+  if (count > bytes_.size() - bytes_read_) fail<DataLoss>("the arguments of a stage are cut short");
+  return std::string_view(bytes_).substr(std::exchange(bytes_read_, bytes_read_ + count), count);
+}
+
+namespace pipeline {
+
+StageMaker find_stage(const std::string& key) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().makers.find(key);
+  if (found == registry().makers.end()) {
+    fail(
+        "the task's program does not have this stage; call tensact::serve_if_task() first in main, so that tasks "
+        "run your program");
+  }
+  return found->second;
+}
+
+std::string short_name(const std::type_info& type) {
+  const std::unique_ptr<char, decltype(&std::free)> full(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
+                                                         &std::free);
+  std::string name;
+  int depth = 0;
+  for (const char c : std::string_view(full ? full.get() : type.name())) {
+    if (c == '<' || c == '>') {
+      depth += c == '<' ? 1 : -1;
+    } else if (depth == 0) {
+      name += c;
+    }
+  }
+  return name.substr(name.rfind(':') + 1);
+}
+
+}  // namespace pipeline
+}  // namespace tensact::detail

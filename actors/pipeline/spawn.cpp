@@ -1,0 +1,9 @@
+// The kind of actor that runs a pipeline.
+#include "actors/actor_impl.hpp"
+#include "actors/pipeline/replica.hpp"
+
+namespace tensact::detail {
+
+template class Actor<pipeline::ReplicaMessage>;
+
+}  // namespace tensact::detail

@@ -1,0 +1,158 @@
+// Pipelines of the user's own actors: sources, stages, graphs and sinks, in one process or across a cluster.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <tensact/actors/executor.hpp>
+#include <tensact/actors/stage.hpp>
+#include <tensact/actors/stage_recipe.hpp>
+#include <vector>
+
+namespace tensact {
+
+namespace detail {
+struct PipelineState;
+}
+
+/// Counts and times are sums over the replicas.
+struct StageReport {
+  std::string name;
+  /// The source line that added the stage.
+  std::string place;
+  int replicas = 0;
+  std::int64_t items_in = 0;
+  std::int64_t items_out = 0;
+  /// Calls that threw, under `skip` or `restart`.
+  std::int64_t skipped = 0;
+  std::int64_t restarts = 0;
+  /// In the stage's own code, waiting for room after it, and waiting for input.
+  double busy_seconds = 0;
+  double blocked_seconds = 0;
+  double starved_seconds = 0;
+  /// The first 10 of each replica, with what became of the item.
+  std::vector<std::string> errors;
+};
+
+struct PipelineReport {
+  double seconds = 0;
+  /// In the order that they were added.
+  std::vector<StageReport> stages;
+
+  /// The stage whose replicas were busiest.
+  const StageReport& bottleneck() const;
+};
+
+/// A table of the stages, the bottleneck, and the errors that were survived.
+std::string to_string(const PipelineReport& report);
+
+struct PipelineOptions {
+  /// The size of the thread pool, which executors with the same number share. With 0, the cores that the process may
+  /// use. A pipeline on a cluster uses the cluster's pool.
+  int threads = 0;
+};
+
+class Flow;
+
+/// A handle to a set of connected stages. Copies and flows share it. One thread builds it, and then many may run it.
+///
+/// `source`, `then` and `sink` take a class, up to four arguments for its constructor, and `StageOptions`; or a
+/// function, and `StageOptions`. Every replica gets copies of the arguments, or of the function. A stage can be placed
+/// on another task if its arguments are numbers, strings, paths, tensors or vectors of those, or if it is a lambda
+/// without captures, and if the program calls `serve_if_task`.
+class Pipeline {
+ public:
+  explicit Pipeline(const PipelineOptions& options = {});
+  explicit Pipeline(const Cluster& cluster);
+
+  template <std::derived_from<Source> T, class A = StageOptions, class B = StageOptions, class C = StageOptions,
+            class D = StageOptions>
+  Flow source(A a = {}, B b = {}, C c = {}, D d = {}, StageOptions options = {}, SourceLine line = {});
+  /// `std::optional<Item>()`, which is empty at the end, or `bool(Emit&)`, as `Source::produce`.
+  template <detail::NotStageClass F>
+  Flow source(F function, StageOptions options = {}, SourceLine line = {});
+
+  /// Runs until the sources have ended and every stage has drained and finished. Otherwise it throws the first error,
+  /// once the calls that had begun in this process have returned. Each run starts with new stage objects.
+  PipelineReport run(const RunOptions& options = {}) const;
+
+ private:
+  friend class Flow;
+  explicit Pipeline(std::shared_ptr<detail::PipelineState> state) : state_(std::move(state)) {}
+  Flow add_source(detail::StageRecipe recipe, SourceLine line);
+
+  std::shared_ptr<detail::PipelineState> state_;
+};
+
+/// The items that some stages emit. Each stage that is added to a flow gets all of them, so use it twice to fan out.
+class Flow {
+ public:
+  template <std::derived_from<Stage> T, class A = StageOptions, class B = StageOptions, class C = StageOptions,
+            class D = StageOptions>
+  Flow then(A a = {}, B b = {}, C c = {}, D d = {}, StageOptions options = {}, SourceLine line = {}) const {
+    return add(
+        detail::recipe_of<T>(std::tuple(), std::move(a), std::move(b), std::move(c), std::move(d), std::move(options)),
+        line);
+  }
+  /// `Item(Item)`, or `void(Item, Emit&)`, as `Stage::process`.
+  template <detail::NotStageClass F>
+  Flow then(F function, StageOptions options = {}, SourceLine line = {}) const {
+    return add(detail::recipe_of_function<detail::FunctionStage<F>>(std::move(function), std::move(options), "lambda"),
+               line);
+  }
+
+  /// Makes one item of `size`: their tensors are stacked along a new first axis, and their texts are listed in turn.
+  /// The last batch may be smaller. So may one whose first item has waited for `max_wait`.
+  Flow batch(std::int64_t size, StageOptions options = {}, SourceLine line = {}) const;
+  Flow batch(std::int64_t size, std::chrono::duration<double> max_wait, StageOptions options = {},
+             SourceLine line = {}) const;
+
+  /// Feeds each item's first tensors to `inputs`, and puts the values of `outputs` in their place. The stage is
+  /// blocking and stays in this process; the graph's ops run where their devices say. The executor must outlive the
+  /// runs.
+  Flow run_graph(Executor& executor, Values inputs, Values outputs, StageOptions options = {},
+                 SourceLine line = {}) const;
+
+  /// The items of both flows, as they arrive.
+  Flow merge(const Flow& other, SourceLine line = {}) const;
+
+  /// Ends a branch. What a sink emits is dropped.
+  template <std::derived_from<Stage> T, class A = StageOptions, class B = StageOptions, class C = StageOptions,
+            class D = StageOptions>
+  Pipeline sink(A a = {}, B b = {}, C c = {}, D d = {}, StageOptions options = {}, SourceLine line = {}) const {
+    return then<T>(std::move(a), std::move(b), std::move(c), std::move(d), std::move(options), line).end();
+  }
+  /// `void(Item)`
+  template <detail::NotStageClass F>
+  Pipeline sink(F function, StageOptions options = {}, SourceLine line = {}) const {
+    return add(detail::recipe_of_function<detail::FunctionSink<F>>(std::move(function), std::move(options), "sink"),
+               line)
+        .end();
+  }
+
+ private:
+  friend class Pipeline;
+  Flow(std::shared_ptr<detail::PipelineState> state, std::vector<std::size_t> stages)
+      : state_(std::move(state)), stages_(std::move(stages)) {}
+  Flow add(detail::StageRecipe recipe, SourceLine line) const;
+  Pipeline end() const;
+
+  std::shared_ptr<detail::PipelineState> state_;
+  std::vector<std::size_t> stages_;
+};
+
+template <std::derived_from<Source> T, class A, class B, class C, class D>
+Flow Pipeline::source(A a, B b, C c, D d, StageOptions options, SourceLine line) {
+  return add_source(
+      detail::recipe_of<T>(std::tuple(), std::move(a), std::move(b), std::move(c), std::move(d), std::move(options)),
+      line);
+}
+
+template <detail::NotStageClass F>
+Flow Pipeline::source(F function, StageOptions options, SourceLine line) {
+  return add_source(
+      detail::recipe_of_function<detail::FunctionSource<F>>(std::move(function), std::move(options), "source"), line);
+}
+
+}  // namespace tensact
