@@ -44,6 +44,7 @@ bench_workloads = static_library('bench_workloads',
   'bench/workloads/classifier.cpp',
   'bench/workloads/cluster.cpp',
   'bench/workloads/kernels.cpp',
+  'bench/workloads/pipeline.cpp',
   'bench/workloads/timing.cpp',
   dependencies: console,
 )

@@ -13,4 +13,5 @@ endforeach
 examples = files(
   'gan.cpp',
   'model_parallel.cpp',
+  'pipeline.cpp',
 )

@@ -3,6 +3,7 @@ test_main = static_library('test_main', 'support/main.cpp',
   dependencies: boost_test, cpp_args: '-DBOOST_TEST_DYN_LINK', build_by_default: false)
 
 # Each folder adds its programs: name => {'sources': files, 'dependencies': more libraries, 'suite': 'unit' or 'system'}.
+# One with 'own_main': true defines `main` itself.
 test_programs = {}
 subdir('ops')
 subdir('formats')
@@ -18,7 +19,7 @@ subdir('install')
 foreach name, program : test_programs
   binary = executable(name + '_test', program['sources'],
     dependencies: [tensact, boost_test, fmt, json] + program.get('dependencies', []),
-    link_whole: test_main,
+    link_whole: program.get('own_main', false) ? [] : test_main,
     include_directories: all_headers,
     cpp_args: ['-DBOOST_TEST_DYN_LINK'],
     override_options: ['optimization=0'],

@@ -3,6 +3,7 @@
 
 #include <list>
 #include <nlohmann/json.hpp>
+#include <tensact/coordinator/local_cluster.hpp>
 
 #include "cli/console/program.hpp"
 #include "cli/console/subcommands.hpp"
@@ -128,6 +129,12 @@ void add_cluster_workloads(CLI::App& app, std::list<Workload>& all) {
   all.emplace_back(app, "replicated_mlp", "The throughput of the classifier on a cluster", replicated_mlp,
                    Flags{.threads = 1, .cluster = {.workers = 2}})
       .add_cluster_flags();
+
+  Workload& items = all.emplace_back(app, "pipeline", "Items through three stages that only pass them on", pipeline,
+                                     Flags{.cluster = {.workers = 0}});
+  items.number("workers", items.flags.cluster.workers, 0, 3, "Processes for the stages; 0 keeps them in this one");
+  items.number("capacity", items.flags.capacity, 1, 1e6, "Of each stage, in items");
+  items.number("item-bytes", items.flags.item_bytes, 1, 1e9, "The size of each item's tensor");
 }
 
 void add_replication(CLI::App& app, StudyFlags& flags) {
@@ -178,5 +185,6 @@ void run(int argc, char** argv) {
 }  // namespace tensact::bench
 
 int main(int argc, char** argv) {
+  tensact::serve_if_task();
   return tensact::console::exit_status_of([&] { tensact::bench::run(argc, argv); });
 }

@@ -1,3 +1,4 @@
+subdir('pipeline')
 test_programs += {'actors': {
   'sources': files(
     'checkpoint_test.cpp',

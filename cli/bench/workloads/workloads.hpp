@@ -1,8 +1,9 @@
-// The workloads of `tensact bench`. Each does the work of its namesake in bench/peers/.
+// The workloads of `tensact bench`. One with a namesake in bench/peers/ does the same work.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <tensact/actors/stage.hpp>
 
 #include "timing.hpp"
 
@@ -36,6 +37,8 @@ struct Flags {
   std::int64_t floats = 25'000'000;
   int mebibytes = 1024;
   std::string pause = "on";
+  int capacity = StageOptions().capacity;
+  std::int64_t item_bytes = 8;
   ClusterFlags cluster;
 };
 
@@ -52,6 +55,9 @@ Result replicated_mlp(const Flags& flags);
 
 /// Replicated steps that only read the variables and push them back, scaled.
 Result null_step(const Flags& flags);
+
+/// Items through a source, three stages that pass them on, and a sink.
+Result pipeline(const Flags& flags);
 
 /// A durable save, its restore, and how much a save in the background holds up training.
 Result checkpoint(const Flags& flags);
