@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
-"""Checks the format and style of the C++, Python and shell files, and the order of the folders."""
+"""Checks the format and style of the C++, Python and shell files, the order of the folders, and the docs."""
 
 import argparse
 import hashlib
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 import folder_order
+import pages
 import tidy
 from tidy import CACHE, ROOT
 
@@ -50,11 +51,22 @@ def is_shell(file: Path) -> bool:
     return file.suffix == ".sh" or interpreter_of(file).endswith(b"sh")
 
 
+def is_markdown(file: Path) -> bool:
+    return file.suffix == ".md"
+
+
+def none_of(violations: Iterable[str]) -> bool:
+    lines = [f"{violation}\n" for violation in violations]
+    sys.stdout.writelines(lines)
+    return not lines
+
+
 def check_folders(files: list[Path], _fix: bool) -> bool:
-    violations = list(folder_order.violations(ROOT, files))
-    for violation in violations:
-        print(violation)
-    return not violations
+    return none_of(folder_order.violations(ROOT, files))
+
+
+def check_pages(files: list[Path], _fix: bool) -> bool:
+    return none_of(pages.violations(ROOT, files))
 
 
 def check_format(files: list[Path], fix: bool) -> bool:
@@ -79,6 +91,7 @@ def check_shell(files: list[Path], _fix: bool) -> bool:
 # clang-format follows clang-tidy, whose fixes need formatting.
 CHECKS: dict[str, tuple[Callable[[Path], bool], Callable[[list[Path], bool], bool]]] = {
     "folders": (is_cpp, check_folders),
+    "pages": (is_markdown, check_pages),
     "ruff": (is_python, check_ruff),
     "mypy": (is_python, check_types),
     "shellcheck": (is_shell, check_shell),
