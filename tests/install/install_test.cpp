@@ -1,4 +1,6 @@
 // An installation, used as its users would: far from the checkout, and not at the prefix that it was made for.
+#include <tensact/formats/checkpoint.hpp>
+
 #include "tests/cli/invoke.hpp"
 
 namespace tensact::testing {
@@ -44,6 +46,15 @@ const Installation& installed() {
   return installation;
 }
 
+Answer ask_outside_program(const std::string& arguments) {
+  if (!fs::exists(installed().work() / "outside")) {
+    installed().shell(
+        R"(cp "$TENSACT_SOURCE_DIR/tests/install/outside.cpp" "$TENSACT_SOURCE_DIR/examples/custom_op.hpp" .)");
+    installed().shell("g++ -std=c++20 outside.cpp $(pkg-config --cflags --libs tensact) -o outside");
+  }
+  return installed().shell("./outside " + arguments);
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(installation)
@@ -57,6 +68,22 @@ BOOST_AUTO_TEST_CASE(every_header_compiles_on_its_own) {
       "cd $(pkg-config --variable=includedir tensact); find tensact -name '*.hpp' | "
       "xargs -t -P $(nproc) -I HEADER g++ -std=c++20 -I . -fsyntax-only -include HEADER -x c++ /dev/null");
   check_contains(answer.err, {"tensact/tensact.hpp", "tensact/ops/op.hpp"});
+}
+
+BOOST_AUTO_TEST_CASE(an_outside_op_optimizer_and_stage_run_in_other_processes) {
+  check_contains(ask_outside_program("").out,
+                 {"op: ok", "gradient: ok", "optimizer: ok", "stage: ok", "op's process: ok", "optimizer's process: ok",
+                  "stage's process: ok", "exception: ok", "run after the exception: ok"});
+}
+
+BOOST_AUTO_TEST_CASE(an_outside_job_trains_on_two_workers_with_its_own_parts) {
+  const nlohmann::json result = ask_outside_program("--workers 2 --steps 200 --run-dir run --json").json();
+  BOOST_CHECK_EQUAL(result["contributions_applied"], 400);
+  BOOST_CHECK_EQUAL(result["restarts"], 0);
+  BOOST_CHECK_LT(result["test_error"].get<double>(), 0.01);
+  const CheckpointInfo oldest = inspect_checkpoint(list_checkpoints(installed().work() / "run").at(0));
+  BOOST_CHECK_EQUAL(oldest.progress.value().step, 1);
+  BOOST_CHECK_EQUAL(oldest.variables.at(0).slots.at(0), "sign_sgd/velocity");
 }
 
 BOOST_AUTO_TEST_CASE(the_programs_need_neither_the_checkout_nor_the_build) {
