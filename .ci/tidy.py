@@ -2,6 +2,9 @@
 
 A unit is checked again only when its flags, a file that it includes, the configuration or the tool has changed. No
 key depends on where the checkout is, so clones share their results.
+
+Nearly all of the tool's time goes to library headers, so units with the same flags are checked as one file. Those whose
+private names clash go into another.
 """
 
 import hashlib
@@ -23,8 +26,12 @@ BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensact"
 PASSED = CACHE / "clang-tidy"
 TOOL = "clang-tidy-19"
+CONFIGURATION = ROOT / ".clang-tidy"
+BATCH_SIZE = 24
+# The tool refuses to run without a check. This one only looks at the preprocessor.
+QUICK_CHECK = "bugprone-macro-repeated-side-effects"
 # Most of a check's time goes to the bodies of library templates. This skips those that the unit never uses.
-EXTRA_FLAGS = ["-fdelayed-template-parsing", "-w"]
+EXTRA_FLAGS = ["-fdelayed-template-parsing", "-w", "-ferror-limit=0", "-Wno-enum-constexpr-conversion"]
 FINDING_START = re.compile(r"^(?=\S+:\d+:\d+: (?:error|warning): )", re.MULTILINE)
 
 
@@ -96,24 +103,59 @@ def tool_version() -> str:
 
 
 def key_of(unit: Unit) -> str:
-    configurations = [folder / ".clang-tidy" for folder in unit.source.parents if folder.is_relative_to(ROOT)]
-    contents = [f"{path} {digest_of(path)}" for path in unit.inputs + configurations]
+    contents = [f"{path} {digest_of(path)}" for path in [*unit.inputs, CONFIGURATION]]
     text = "\n".join([tool_version(), *EXTRA_FLAGS, *unit.flags, *contents])
     return hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
 
 
-def findings_in(unit: Unit, fixes: Path) -> list[str]:
-    key = key_of(unit)
-    if (PASSED / key).exists():
-        return []
-    start = time.monotonic()
-    command = [TOOL, "--quiet", f"--export-fixes={fixes / key}.yaml", str(unit.source), "--", *unit.flags, *EXTRA_FLAGS]
+def batches_of(units: list[Unit]) -> list[list[Unit]]:
+    """Units that have the same flags, but for their target's own include directory."""
+    alike: dict[tuple[str, ...], list[Unit]] = {}
+    for unit in sorted(units, key=lambda unit: unit.source):
+        flags = [flag for flag in unit.flags if not flag.startswith("-I")]
+        alike.setdefault(tuple(flags), []).append(unit)
+    return [group[i : i + BATCH_SIZE] for group in alike.values() for i in range(0, len(group), BATCH_SIZE)]
+
+
+def run_tool(batch: list[Unit], scratch: Path, *options: str) -> list[str]:
+    """The findings in the batch, or its errors if it does not compile as one file."""
+    joined = scratch / f"{key_of(batch[0])}.cpp"
+    joined.write_text("".join(f'#include "{unit.source}" // NOLINT(bugprone-suspicious-include)\n' for unit in batch))
+    includes = dict.fromkeys(flag for unit in batch[1:] for flag in unit.flags if flag.startswith("-I"))
+    command = [TOOL, "--quiet", f"--config-file={CONFIGURATION}", *options, str(joined)]
+    command += ["--", *batch[0].flags, *includes, *EXTRA_FLAGS]
     result = subprocess.run(command, cwd=BUILD, check=False, capture_output=True, text=True)
-    print(f"{time.monotonic() - start:6.1f} s  {unit.source.relative_to(ROOT)}\n", end="", flush=True)
-    if result.returncode != 0:
-        return [part for part in FINDING_START.split(result.stdout) if part] or [f"{unit.source}: {result.stderr}\n"]
-    (PASSED / key).touch()
-    return []
+    if result.returncode == 0:
+        return []
+    return [part for part in FINDING_START.split(result.stdout) if part] or [f"{batch[0].source}: {result.stderr}\n"]
+
+
+def without_clashes(batch: list[Unit], scratch: Path) -> list[list[Unit]]:
+    """Divides a batch into some that compile, or that are single units."""
+    errors = "".join(run_tool(batch, scratch, f"--checks=-*,{QUICK_CHECK}")) if len(batch) > 1 else ""
+    if not errors:
+        return [batch]
+    blamed = [unit for unit in batch if re.search(rf"^{re.escape(str(unit.source))}:\d+:\d+: error", errors, re.M)]
+    if not 0 < len(blamed) < len(batch):
+        blamed = batch[len(batch) // 2 :]
+    rest = [unit for unit in batch if unit not in blamed]
+    return without_clashes(rest, scratch) + without_clashes(blamed, scratch)
+
+
+def findings_in(batch: list[Unit], scratch: Path) -> list[str]:
+    findings = []
+    for part in without_clashes(batch, scratch):
+        start = time.monotonic()
+        found = run_tool(part, scratch, f"--export-fixes={scratch / key_of(part[0])}.yaml")
+        names = f"{part[0].source.relative_to(ROOT)} and {len(part) - 1} more"
+        print(f"{time.monotonic() - start:6.1f} s  {names}\n", end="", flush=True)
+        places = {in_build(finding.partition(":")[0]) for finding in found}
+        complete = all(FINDING_START.match(finding) and "clang-diagnostic-error" not in finding for finding in found)
+        for unit in part:
+            if complete and places.isdisjoint(unit.inputs):
+                (PASSED / key_of(unit)).touch()
+        findings += found
+    return findings
 
 
 def check(files: list[Path], fix: bool) -> bool:
@@ -125,11 +167,13 @@ def check(files: list[Path], fix: bool) -> bool:
     PASSED.mkdir(parents=True, exist_ok=True)
     wanted = {ROOT / file for file in files}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool, tempfile.TemporaryDirectory() as fixes:
+        units = select_units(pool, wanted)
         # The largest go first, so that all cores end together.
-        units = sorted(select_units(pool, wanted), key=lambda unit: -len(unit.inputs))
+        due = [unit for unit in units if not (PASSED / key_of(unit)).exists()]
+        batches = sorted(batches_of(due), key=len, reverse=True)
         unused = wanted.difference(*(unit.inputs for unit in units))
         findings = {f"{path.relative_to(ROOT)}: no part of the build uses this file\n" for path in unused}
-        findings.update(*pool.map(lambda unit: findings_in(unit, Path(fixes)), units))
+        findings.update(*pool.map(lambda batch: findings_in(batch, Path(fixes)), batches))
         print("".join(sorted(findings)).replace(f"{ROOT}/", "").replace("../", ""), end="")
         # All at the end, since many units share a header.
         if fix and findings:

@@ -1,5 +1,7 @@
 #include "actors/checkpoint_actor.hpp"
 
+#include <sys/resource.h>
+
 namespace tensact::detail {
 namespace {
 
@@ -21,6 +23,9 @@ LoadedShards read_shards(const ReadCheckpoint& request) {
 }  // namespace
 
 void CheckpointActor::on(WriteCheckpointFile request) {
+  // Where cores are short, training comes first. On Linux, a priority belongs to one thread.
+  constexpr int niceness = 5;
+  if (::getpriority(PRIO_PROCESS, 0) < niceness) ::setpriority(PRIO_PROCESS, 0, niceness);
   Outcome<std::string> receipt = attempt([&] { return write_shards(request.directory, request.shards); });
   request.shards.clear();  // From here on the shards can update in place again.
   request.reply(std::move(receipt));

@@ -62,10 +62,9 @@ RunId Client::start(const std::shared_ptr<Plan>& plan, const RunSettings& settin
   std::unique_lock in_order(plan->start_mutex);
   const RunId id{plan->id, ++plan->last_started};
   std::unique_lock lock(mutex_);
-  const auto run = runs_
-                       .try_emplace(id, plan, std::move(reply), std::vector<Tensor>(plan->fetch_count),
-                                    std::vector<bool>(plan->parts.size(), !plan->lost), plan->why_lost)
-                       .first;
+  Pending pending{plan, std::move(reply), std::vector<Tensor>(plan->fetch_count),
+                  std::vector<bool>(plan->parts.size(), !plan->lost), plan->why_lost};
+  const auto run = runs_.emplace(id, std::move(pending)).first;
   if (!plan->lost) {
     lock.unlock();
     for (const PlacedPartition& part : plan->parts) {
@@ -90,8 +89,9 @@ void Client::fail(RunId id, const Failure& failure) {
   if (!pending.failure) pending.failure = failure;
   for (std::size_t i = 0; pending.explaining && i < pending.awaited.size(); ++i) {
     const TaskAddress& task = pending.plan->parts[i].task;
-    if (pending.awaited[i] && task.address != address_)
+    if (pending.awaited[i] && task.address != address_) {
       pending.failure->message += "\n  " + task.name + " is busy, or does not answer";
+    }
   }
   pending.explaining = false;
   settle(std::move(lock), run);
@@ -175,8 +175,9 @@ void Client::on(const std::string& from, const PlanLost& message) {
       runs.push_back(id);
       if (!pending.failure) pending.failure = message.failure;
       const auto part = part_at(*pending.plan, from);
-      if (part != pending.plan->parts.end())
+      if (part != pending.plan->parts.end()) {
         pending.awaited[static_cast<std::size_t>(part - pending.plan->parts.begin())] = false;
+      }
     }
   }
   for (const RunId id : runs) {
@@ -191,8 +192,9 @@ void Client::link_lost(const std::string& peer, const std::string& reason, bool 
     const std::lock_guard lock(mutex_);
     if (for_good) gone_for_good_.try_emplace(peer, reason);
     for (const auto& [id, plan] : plans_) {
-      if (const auto part = part_at(*plan, peer); part != plan->parts.end())
+      if (const auto part = part_at(*plan, peer); part != plan->parts.end()) {
         lost.push_back({id, task_lost(part->task, reason)});
+      }
     }
   }
   for (const PlanLost& message : lost) on(peer, message);

@@ -166,7 +166,7 @@ void Host::on_finish(Run& run) {
   Active active = std::move(runs_.extract(run.id).mapped());
   lock.unlock();
 
-  const std::string waits = active.explain && run.failed() ? describe_waits(run, active.network->vertices()) : "";
+  const std::string waits = active.explain && run.failed() ? describe_waits(run, *active.network, active.awaited) : "";
   if (run.is_traced()) append_trace(run.settings.trace, name_, run.timeline());
   Outcome<std::vector<Tensor>> results = run.take_results();
   if (active.explain && run.failed()) results = Failure{Failure::Kind::deadline_exceeded, waits};
@@ -220,6 +220,7 @@ void Host::close() {
   std::unique_lock lock(mutex_);
   closed_ = true;
   std::vector<PlanId> plans;
+  plans.reserve(plans_.size());
   for (const auto& [id, plan] : plans_) plans.push_back(id);
   const auto scopes = std::exchange(scopes_, {});
   lock.unlock();

@@ -45,8 +45,9 @@ std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& g
     const Tensor* initial = std::get_if<Tensor>(placed.node->attributes.find("initial"));
     for (const Piece& piece : placed.pieces) {
       ShardSpec shard{{variable, piece.first_row}, piece.rows, placed.node->attributes, placed.slots};
-      if (initial != nullptr && placed.pieces.size() > 1)
+      if (initial != nullptr && placed.pieces.size() > 1) {
         shard.variable.set("initial", initial->rows(piece.first_row, piece.rows));
+      }
       news[piece.task].push_back(std::move(shard));
     }
   }
@@ -60,8 +61,9 @@ std::vector<Layout::Piece> Layout::place(const Node& variable) {
   const std::vector<std::string> candidates = candidates_for_state(DeviceName::parse(variable.device));
 
   std::int64_t count = variable.attributes.integer("shards");
-  if (count == 0)
+  if (count == 0) {
     count = std::min<std::int64_t>(std::ssize(candidates), rows * row_bytes / smallest_automatic_shard_bytes);
+  }
   count = std::max<std::int64_t>(1, std::min(count, rows));
 
   std::vector<std::string> by_load = candidates;
@@ -91,11 +93,13 @@ std::vector<std::string> Layout::candidates(const DeviceName& device) const {
       fmt::format("beside '{}' ({})", variable.attributes.get<std::string>("name"), variable.place);
   const std::string& home = pieces(*device.beside)[0].task;
   for (const Piece& piece : pieces(*device.beside)) {
-    if (piece.task != home)
+    if (piece.task != home) {
       fail("it must be {}, which is spread over {} and {}; give that one shard", beside, home, piece.task);
+    }
   }
-  if (!device.allows(home))
+  if (!device.allows(home)) {
     fail("it must be on {}, and also {}, which is on {}", DeviceName{device.role, device.index}.text(), beside, home);
+  }
   return {home};
 }
 

@@ -56,19 +56,22 @@ class Placer {
 
   Choice choose(const Node& node, const std::string& around) {
     // Reads and writes go to their shards, and feeds and constants to their users.
-    if (node.op == &variable_op || is_write(node.op) || node.op == &constant_op || node.op == &parameter_op)
+    if (node.op == &variable_op || is_write(node.op) || node.op == &constant_op || node.op == &parameter_op) {
       return {around};
+    }
     try {
-      if (is_queue_op(node.op))
+      if (is_queue_op(node.op)) {
         return {layout_.candidates_for_state(DeviceName::parse(node.attributes.get<std::string>("home")))[0]};
+      }
       if (node.device.empty()) return choose_freely(node, around);
       const DeviceName device = DeviceName::parse(node.device);
       const std::vector<std::string> candidates = layout_.candidates(device);
       if (device.role.empty() && !device.beside) return choose_freely(node, around);
       for (const Port input : node.inputs) {
         const Node& source = at(input.node);
-        if (source.op != &constant_op && std::ranges::count(candidates, source.device) != 0)
+        if (source.op != &constant_op && std::ranges::count(candidates, source.device) != 0) {
           return {source.device, true};
+        }
       }
       return {device.allows(around) && !device.beside ? around : candidates[0], true};
     } catch (const InvalidArgument&) {

@@ -119,8 +119,9 @@ bool QueueActor::serve_consumer() {
 }
 
 QueueItem QueueActor::take(const Dequeue& request, std::int64_t count) {
-  for (std::size_t i = 0; shuffle_ && std::cmp_less(i, count); ++i)
+  for (std::size_t i = 0; shuffle_ && std::cmp_less(i, count); ++i) {
     std::swap(items_[i], items_[i + random_() % (items_.size() - i)]);
+  }
   if (request.count == 0) return pop(items_);
   QueueItem stacks;
   for (std::size_t part = 0; part < items_[0].size(); ++part) stacks.push_back(stack_part(items_, part, count));

@@ -63,10 +63,11 @@ Outcome<std::vector<Tensor>> Run::take_results() {
 
 void Run::stage(ShardId shard, Write write) {
   const std::lock_guard lock(mutex_);
-  const std::pair key{write.serial, shard};
-  if (!contribution.writes.try_emplace(key, std::move(write)).second) {
+  Write& staged = contribution.writes[{write.serial, shard}];
+  if (!staged.values.empty()) {
     detail::fail("in replicated training, a write can't be repeated by a loop; carry the value, and write it once");
   }
+  staged = std::move(write);
 }
 
 void Run::keep_loaded(std::int64_t restore, LoadedShards shards) {

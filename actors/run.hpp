@@ -102,7 +102,8 @@ class Run {
 
  private:
   friend class RunToken;
-  Run(RunId id, const RunSettings& settings, RunObserver& observer) : id(id), settings(settings), observer_(observer) {}
+  Run(RunId id, RunSettings settings, RunObserver& observer)
+      : id(id), settings(std::move(settings)), observer_(observer) {}
 
   RunObserver& observer_;
   std::atomic<std::int64_t> tokens_ = 1;

@@ -83,7 +83,7 @@ Scheduler::Scheduler(int threads, std::optional<std::uint64_t> shuffle_seed)
     : threads_(threads), system_(std::make_unique<System>(threads, shuffle_seed)) {}
 
 Scheduler::~Scheduler() {
-  delete system_->system.release();
+  system_->system.reset();
   trim_buffer_pool();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <utility>
 
 #include "actors/placement.hpp"
 #include "ops/control/lowering.hpp"
@@ -47,8 +48,8 @@ struct Rendezvous {
 
 }  // namespace
 
-Session::Session(const Graph& graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes)
-    : graph_(graph),
+Session::Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes)
+    : graph_(std::move(graph)),
       runtime_(std::move(runtime)),
       topology_(std::move(topology)),
       passes_(passes),
@@ -113,8 +114,9 @@ void Session::follow_graph() {
   if (size == nodes_followed_) return;
   const std::vector<std::string> holders_before = layout_.tasks_in_use();
   for (auto& [task, shards] : layout_.follow(store)) {
-    if (topology_.declares_shards)
+    if (topology_.declares_shards) {
       runtime_->post(topology_.task(task).address, DeclareShards{scope_, std::move(shards)});
+    }
   }
   nodes_followed_ = size;
   // A cached save or restore would miss the new task.

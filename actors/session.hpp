@@ -16,7 +16,7 @@ namespace tensact::detail {
 /// Any thread may call it.
 class Session {
  public:
-  Session(const Graph& graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes = true);
+  Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes = true);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();

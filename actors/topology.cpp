@@ -24,8 +24,9 @@ const TaskAddress& Topology::task(const std::string& name) const {
 }
 
 std::vector<std::string> Topology::matching(const DeviceName& device) const {
-  if (!device.processor.empty() && device.processor != "cpu:0")
+  if (!device.processor.empty() && device.processor != "cpu:0") {
     fail("there is no {}; each task has only cpu:0", device.processor);
+  }
   std::vector<std::string> names;
   for (const TaskAddress& task : tasks) {
     if (device.allows(task.name)) names.push_back(task.name);

@@ -76,8 +76,9 @@ void Completion::operator()(Outcome<std::vector<Tensor>> outputs) {
 
 void Completion::finish(const Failure* failure, std::span<Tensor> outputs) {
   RunToken run = std::move(run_);
-  if (run->is_traced())
+  if (run->is_traced()) {
     run->trace({std::string(vertex_->node->op->name), vertex_->node->place, begin_ns_, trace_clock_ns()});
+  }
   Outcome<Nothing> checked;
   if (failure == nullptr && run->settings.check_numerics) {
     checked = attempt([&] { require_no_worse(outputs); });

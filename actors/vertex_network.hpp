@@ -21,6 +21,9 @@ class VertexNetwork {
 
   const Partition& partition() const { return partition_; }
   std::size_t parameter_count() const { return partition_.program->parameters.size(); }
+  const Vertex& parameter_vertex(std::size_t parameter) const {
+    return vertices_[static_cast<std::size_t>(partition_.program->parameters[parameter])];
+  }
   /// Whether a run gets exactly one value for the parameter. One from inside a conditional or a loop may get any
   /// number.
   bool comes_once(std::size_t parameter) const { return parameter_vertex(parameter).node->region == 0; }
@@ -34,9 +37,6 @@ class VertexNetwork {
   void supply(RunToken run, std::size_t parameter, Tensor value, const Tag& tag = {}) const;
 
  private:
-  const Vertex& parameter_vertex(std::size_t parameter) const {
-    return vertices_[static_cast<std::size_t>(partition_.program->parameters[parameter])];
-  }
   void connect(std::size_t index);
 
   Partition partition_;

@@ -20,7 +20,8 @@ std::string missing_input(const Vertex& vertex, std::span<const Tensor> values, 
 
 }  // namespace
 
-std::string describe_waits(const Run& run, std::span<const Vertex> vertices) {
+std::string describe_waits(const Run& run, const VertexNetwork& network, const std::vector<bool>& awaited) {
+  const std::span<const Vertex> vertices = network.vertices();
   std::vector<std::string> lines = run.waits();
   for (const Vertex& vertex : vertices) {
     if (vertex.awaited < 2) continue;
@@ -35,6 +36,10 @@ std::string describe_waits(const Run& run, std::span<const Vertex> vertices) {
                                      ? fmt::format("its loop has reached iteration {}", oldest.iteration)
                                      : missing_input(vertex, oldest.values, vertices)));
     }
+  }
+  for (std::size_t i = 0; i < awaited.size(); ++i) {
+    const Vertex& import = network.parameter_vertex(i);
+    if (awaited[i]) lines.push_back(fmt::format("{} waits for {}", *import.task, import.node->place));
   }
   std::string text;
   for (std::size_t i = 0; i < std::min(lines.size(), max_lines); ++i) text += "\n  " + lines[i];

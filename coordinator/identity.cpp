@@ -20,8 +20,9 @@ std::string build_id_in(const dl_phdr_info& object, const ElfW(Phdr) & segment) 
     ElfW(Nhdr) note;
     std::memcpy(&note, notes + at, sizeof note);
     at += sizeof note + padded(note.n_namesz);
-    for (std::size_t i = 0; note.n_type == NT_GNU_BUILD_ID && i < note.n_descsz; ++i)
+    for (std::size_t i = 0; note.n_type == NT_GNU_BUILD_ID && i < note.n_descsz; ++i) {
       id += fmt::format("{:02x}", notes[at + i]);
+    }
     at += padded(note.n_descsz);
   }
   return id;
@@ -30,8 +31,9 @@ std::string build_id_in(const dl_phdr_info& object, const ElfW(Phdr) & segment) 
 int find_own_build_id(dl_phdr_info* object, std::size_t /*size*/, void* result) {
   const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
   const auto here = reinterpret_cast<ElfW(Addr)>(&find_own_build_id) - object->dlpi_addr;
-  if (std::ranges::none_of(segments, [&](const auto& segment) { return here - segment.p_vaddr < segment.p_memsz; }))
+  if (std::ranges::none_of(segments, [&](const auto& segment) { return here - segment.p_vaddr < segment.p_memsz; })) {
     return 0;
+  }
   for (const auto& segment : segments) {
     if (segment.p_type == PT_NOTE) *static_cast<std::string*>(result) += build_id_in(*object, segment);
   }

@@ -33,12 +33,12 @@ std::optional<T> read_if_there(const std::filesystem::path& path) {
 
 }  // namespace
 
-void write_custom(RecordWriter& writer, const TrainingResult& result) {
+static void write_custom(RecordWriter& writer, const TrainingResult& result) {
   writer.write(numbers_of(result));
   writer.write(MetricList(result.metrics.begin(), result.metrics.end()));
 }
 
-void read_custom(RecordReader& reader, TrainingResult& result) {
+static void read_custom(RecordReader& reader, TrainingResult& result) {
   auto numbers = numbers_of(result);
   reader.read(numbers);
   for (auto& metric : reader.read<MetricList>()) result.metrics.insert(std::move(metric));

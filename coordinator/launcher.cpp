@@ -42,8 +42,9 @@ class Launcher {
       Signals::wait(patrol_interval);
       // Before the look for a result, which a task writes before it ends.
       for (Task& task : tasks_) task.process->poll();
-      if (std::optional<Outcome<TrainingResult>> reported = read_job_result(directory_.path()))
+      if (std::optional<Outcome<TrainingResult>> reported = read_job_result(directory_.path())) {
         return finish(reported->take());
+      }
       if (!follow_stop_requests()) return cut_short();
       const bool patrol = now() >= next_patrol_;
       if (patrol) next_patrol_ = now() + patrol_interval;

@@ -35,7 +35,7 @@ Log::Log(const std::filesystem::path& run_dir, std::string task) {
   if (run_dir.empty()) return;
   std::ranges::replace(task, ':', '-');
   std::error_code ignored;
-  std::filesystem::create_directory(run_dir / "logs", ignored);
+  std::filesystem::create_directories(run_dir / "logs", ignored);
   file_ = run_dir / "logs" / (task + ".log");
 }
 

@@ -59,8 +59,9 @@ Meeting meet_through_run_directory(const TaskName& self, Deployment deployment, 
     fail("{}: no job with --workers is running there on this machine, so there is none to join", run_dir.string());
   }
   deployment.transport = notice.address.starts_with("ipc:") ? Transport::ipc : Transport::tcp;
-  if (notice.insecure && !deployment.insecure)
+  if (notice.insecure && !deployment.insecure) {
     fail("{}: this job runs with --insecure, so its workers must too", run_dir.string());
+  }
   return meet_locally(self, deployment, notice.launcher_directory);
 }
 
@@ -70,15 +71,17 @@ Addresses read_cluster_file(const fs::path& path) {
   Addresses cluster = read_json_file(path, [](const Json& content) { return content.get<Addresses>(); });
   std::set<std::string> seen;
   for (auto& [role, addresses] : cluster) {
-    if (role != "chief" && role != "ps" && role != "worker")
+    if (role != "chief" && role != "ps" && role != "worker") {
       fail("{}: '{}' is not chief, ps or worker", path.string(), role);
+    }
     for (std::string& address : addresses) {
       if (!seen.insert(address).second) fail("{}: two tasks have the address {}", path.string(), address);
       address.insert(0, "tcp://");
     }
   }
-  if (cluster["chief"].size() != 1 || cluster["worker"].empty())
+  if (cluster["chief"].size() != 1 || cluster["worker"].empty()) {
     fail("{}: a cluster needs one chief, and workers", path.string());
+  }
   return cluster;
 }
 
@@ -126,11 +129,13 @@ std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication&
   if (deployment.insecure && !deployment.key.empty()) fail("--key and --insecure exclude each other");
   const char* task = std::getenv(task_variable);
   const char* directory = std::getenv(directory_variable);
-  if (task != nullptr && directory != nullptr)
+  if (task != nullptr && directory != nullptr) {
     return meet_through_launcher(TaskName::parse(task), directory, deployment, options.run_dir);
+  }
   if (deployment.task.empty()) {
-    if (!deployment.cluster_file.empty())
+    if (!deployment.cluster_file.empty()) {
       fail("--cluster needs --task, such as --task worker:0, to say which task this is");
+    }
     return std::nullopt;
   }
   const TaskName self = TaskName::parse(deployment.task);

@@ -31,8 +31,9 @@ void remove_abandoned(const fs::path& parent) {
     const bool ours = path.filename().native().starts_with(prefix) && ::lstat(path.c_str(), &status) == 0 &&
                       S_ISDIR(status.st_mode) && status.st_uid == ::geteuid();
     std::error_code ignored;
-    if (ours && fs::exists(path / lock_name, ignored) && !FileLock::is_held(path / lock_name))
+    if (ours && fs::exists(path / lock_name, ignored) && !FileLock::is_held(path / lock_name)) {
       fs::remove_all(path, ignored);
+    }
   }
 }
 

@@ -23,8 +23,9 @@ constexpr int run_format_version = 1;
 FileLock lock_or_refuse(const fs::path& run_dir, const char* name, std::chrono::seconds patience) {
   detail::create_directories(run_dir);
   std::optional<FileLock> lock = FileLock::acquire(run_dir / name, patience);
-  if (!lock)
+  if (!lock) {
     fail("{}: another job is running in this directory; wait for it, or choose another --run-dir", run_dir.string());
+  }
   return std::move(*lock);
 }
 

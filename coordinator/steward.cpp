@@ -22,8 +22,9 @@ TrainingState stored_form(const Steward::Position& position, std::int64_t per_ep
                       progress.contributions_dropped,
                       progress.next_batch / per_epoch,
                       progress.next_batch % per_epoch};
-  for (const protocol::Batch batch : progress.open_batches)
+  for (const protocol::Batch batch : progress.open_batches) {
     state.open_batches.emplace_back(batch / per_epoch, batch % per_epoch);
+  }
   state.metrics["loss"] = position.loss;
   return state;
 }
@@ -184,8 +185,9 @@ Metrics Steward::evaluate(const std::stop_token& stop) {
   if (!job_.model.evaluate) return {};
   // The user's runs know nothing of `stop`, so they are ended by cutting them off from the holders.
   const std::stop_callback cut_off(stop, [runtime = runtime_, tasks = topology_.tasks] {
-    for (const TaskAddress& task : tasks | std::views::drop(1))
+    for (const TaskAddress& task : tasks | std::views::drop(1)) {
       runtime->client().link_lost(task.address, "its generation is over", true);
+    }
   });
   Executor executor(graph_, JobCluster(runtime_, topology_));
   return job_.model.evaluate(executor);

@@ -17,19 +17,22 @@ namespace detail {
 namespace {
 
 void check(const Model& model, const TrainingOptions& options, const Replication& replication) {
-  if (!model.step.has_value() || !model.loss.has_value() || !model.feeds)
+  if (!model.step.has_value() || !model.loss.has_value() || !model.feeds) {
     fail("a model needs a step, a loss and feeds");
+  }
   if (model.loss.shape().rank() != 0 || !is_floating(model.loss.dtype())) {
     fail("{}: the loss must be a floating scalar, such as the mean over the batch", node_of(model.loss).place);
   }
   protocol::validate(replication);
   protocol::validate(protocol::Workload{model.examples_per_epoch, model.batch_size, options.epochs, options.steps});
-  if (options.threads < 0 || options.threads > Scheduler::max_threads)
+  if (options.threads < 0 || options.threads > Scheduler::max_threads) {
     fail("--threads must be from 1 to {}", Scheduler::max_threads);
+  }
   constexpr double year_seconds = 365.0 * 24 * 3600;
   const auto is_span = [](double seconds) { return seconds >= 0 && seconds <= year_seconds; };
-  if (options.deployment && !is_span(options.deployment->join_timeout_seconds))
+  if (options.deployment && !is_span(options.deployment->join_timeout_seconds)) {
     fail("--join-timeout must be at most a year");
+  }
   const bool joins = options.deployment && !options.deployment->task.empty();
   for (const Costs::Straggler& straggler : options.stragglers) {
     if (!is_span(straggler.delay_seconds) || !(straggler.probability >= 0 && straggler.probability <= 1)) {

@@ -66,7 +66,7 @@ ShardState CheckpointReader::read(const std::string& variable, const Spec& spec,
   }
   for (const std::string& slot : slots) {
     if (!saved.pieces.front().slots.contains(slot)) {
-      fail("{}: variable \"{}\" has no slot \"{}\"; was it saved with another optimizer?", place, variable, slot);
+      fail(R"({}: variable "{}" has no slot "{}"; was it saved with another optimizer?)", place, variable, slot);
     }
   }
 

@@ -25,7 +25,7 @@ void check_shard(const ShardState& shard) {
   }
   for (const auto& [name, slot] : shard.slots) {
     if (spec_of(slot) != spec) {
-      fail("slot \"{}\" of variable \"{}\" is {}, but its rows are {}", name, shard.variable, to_string(spec_of(slot)),
+      fail(R"(slot "{}" of variable "{}" is {}, but its rows are {})", name, shard.variable, to_string(spec_of(slot)),
            to_string(spec));
     }
   }

@@ -118,8 +118,9 @@ class IdxFile {
            magic);
     }
     const auto rank = static_cast<int>(magic & 0xffU);
-    if (rank > Shape::max_rank)
+    if (rank > Shape::max_rank) {
       fail("{}: byte 3 gives {} dimensions, but the limit is {}", name_, rank, Shape::max_rank);
+    }
     return rank;
   }
 

@@ -117,7 +117,7 @@ void check_whole(const Manifest& manifest) {
     check_slots(name, variable);
     for (const Manifest::Piece& piece : variable.pieces) {
       const auto account = accounts.find(piece.file);
-      if (account == accounts.end()) fail("variable \"{}\" is in \"{}\", which is not listed", name, piece.file);
+      if (account == accounts.end()) fail(R"(variable "{}" is in "{}", which is not listed)", name, piece.file);
       const std::uint64_t bytes = bytes_of(with_rows(variable.spec, piece.rows));
       account->second.claim(piece.value, bytes);
       for (const auto& [slot, array] : piece.slots) account->second.claim(array, bytes);

@@ -69,8 +69,9 @@ class DotWriter {
       open_box(part);
       write(**region, prefix);
       nodes_ += "}\n";
-      for (const Port result : (*region)->results)
+      for (const Port result : (*region)->results) {
         edges_ += fmt::format("{}{} -> {} [style=dotted]\n", prefix, result.node, name);
+      }
     }
   }
 

@@ -165,8 +165,9 @@ Program extract_program(const GraphStore& store, std::span<const Port> arguments
     const Node& source = store.node(argument.node);
     const auto id = static_cast<std::int32_t>(program.nodes.size());
     given[argument] = {id, 0};
-    if (source.outputs.size() == 1 || (awaited == Awaited::argument && argument.index == 0))
+    if (source.outputs.size() == 1 || (awaited == Awaited::argument && argument.index == 0)) {
       renumbered[argument.node] = id;
+    }
     program.parameters.push_back(id);
     program.nodes.push_back({.op = &parameter_op,
                              .outputs = {source.outputs[static_cast<std::size_t>(argument.index)]},
@@ -253,8 +254,9 @@ DeviceScope Graph::device(const std::string& name, SourceLine line) {
 }
 
 DeviceScope Graph::colocate_with(const Variable& variable, SourceLine line) {
-  if (&GraphStore::of(variable) != store_.get())
+  if (&GraphStore::of(variable) != store_.get()) {
     detail::refuse(line, "colocate_with", "the variable belongs to another graph");
+  }
   const detail::DeviceName wanted{.beside = detail::node_of(variable).attributes.integer("variable")};
   return {store_, wanted.within(detail::DeviceName::parse(store_->device())).text()};
 }

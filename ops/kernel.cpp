@@ -56,8 +56,9 @@ void BoundKernel::follow_shapes(std::span<const Tensor> inputs) {
 void BoundKernel::check_outputs(std::span<const Tensor> outputs) const {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs[i];
-    if (output.has_value() && output.dtype() == outputs_[i].dtype && compatible(output.shape(), outputs_[i].shape))
+    if (output.has_value() && output.dtype() == outputs_[i].dtype && compatible(output.shape(), outputs_[i].shape)) {
       continue;
+    }
     fail("its kernel gave {} for output {}, where its shape rule promised {}",
          output.has_value() ? to_string(spec_of(output)) : "nothing", i, to_string(outputs_[i]));
   }

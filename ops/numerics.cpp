@@ -14,8 +14,9 @@ Numerics numerics_of(std::span<const Tensor> tensors) {
     if (!tensor.has_value() || !is_floating(tensor.dtype())) continue;
     dispatch_floating(tensor.dtype(), [&]<class T> {
       for (const T value : tensor.values<T>()) {
-        if (!std::isfinite(value))
+        if (!std::isfinite(value)) {
           worst = std::max(worst, std::isnan(value) ? Numerics::not_a_number : Numerics::infinite);
+        }
       }
     });
   }

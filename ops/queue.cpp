@@ -57,8 +57,9 @@ const Op queue_size_op{
 
 TupleQueue Graph::queue(const std::string& name, std::int64_t capacity, const Specs& parts, const QueueOptions& options,
                         SourceLine line) {
-  if (capacity < 1 || parts.empty())
+  if (capacity < 1 || parts.empty()) {
     detail::refuse(line, "queue", "it needs room for an item, and an item needs a part");
+  }
   if (options.min_after_dequeue < 0 || options.min_after_dequeue >= capacity) {
     detail::refuse(line, "queue", fmt::format("min_after_dequeue must be from 0 to {}", capacity - 1));
   }

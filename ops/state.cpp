@@ -71,8 +71,9 @@ Value add_write(const Op& op, const Variable& variable, const Operand& operand) 
            fmt::format("'{}' is {}, but the value is {}", variable.name(), to_string(Spec{variable.dtype(), shape}),
                        to_string(Spec{value.dtype(), value.shape()})));
   }
-  if (value.shape() != shape)
+  if (value.shape() != shape) {
     value = scalar ? broadcast_to(value, shape, operand.line) : with_shape(value, shape, operand.line);
+  }
   GraphStore& store = GraphStore::of(variable);
   const Attributes attributes{{"variable", node_of(variable).attributes.integer("variable")},
                               {"serial", store.next_serial()}};
@@ -134,8 +135,9 @@ Value after(const Values& dependencies, const Value& value, SourceLine line) {
   const detail::Node& node = detail::node_of(value);
   if (node.op == &detail::group_op) {
     Values members;
-    for (const std::int32_t member : node.controls)
+    for (const std::int32_t member : node.controls) {
       members.push_back(after(dependencies, store.value({member, 0}), line));
+    }
     return group(members, line);
   }
   const bool is_effect = node.op->shape == detail::an_effect;

@@ -73,8 +73,8 @@ std::int64_t Tensor::size() const { return body().size; }
 std::span<const std::byte> Tensor::bytes() const { return {body().data, body().bytes()}; }
 std::span<std::byte> Tensor::mutable_bytes() { return {body().data, body().bytes()}; }
 
-void* Tensor::data_as(DType wanted) const {
-  if (dtype() != wanted) fail("this tensor holds {}, not {}", to_string(dtype()), to_string(wanted));
+void* Tensor::data_as(DType dtype) const {
+  if (body().dtype != dtype) fail("this tensor holds {}, not {}", to_string(body_->dtype), to_string(dtype));
   return body_->data;
 }
 
@@ -97,10 +97,10 @@ Tensor Tensor::view(const Shape& shape, std::size_t byte_offset) const {
   return result;
 }
 
-Tensor Tensor::reshaped(const Shape& wanted) const {
-  if (wanted == shape()) return *this;
-  if (wanted.elements() != size()) fail("can't reshape {} to {}", to_string(shape()), to_string(wanted));
-  return view(wanted, 0);
+Tensor Tensor::reshaped(const Shape& shape) const {
+  if (shape == body().shape) return *this;
+  if (shape.elements() != size()) fail("can't reshape {} to {}", to_string(body().shape), to_string(shape));
+  return view(shape, 0);
 }
 
 Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {

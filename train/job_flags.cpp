@@ -50,7 +50,7 @@ class Parser {
 
   template <class T>
   CLI::Option* choice(const std::string& flag, const std::string& help, T& target,
-                      std::vector<std::pair<std::string, T>> choices) {
+                      const std::vector<std::pair<std::string, T>>& choices) {
     std::string names;
     for (const auto& [name, meaning] : choices) names += (names.empty() ? "" : "|") + name;
     return text(flag, names, help, [&target, choices, names](const std::string& given) {
@@ -86,8 +86,9 @@ class Parser {
       refuse("{}; see --help", error.what());
     }
     const std::vector<std::string> unknown = app_.remaining();
-    if (!unknown.empty())
+    if (!unknown.empty()) {
       refuse("unknown {} '{}'; see --help", unknown[0].starts_with('-') ? "flag" : "argument", unknown[0]);
+    }
     return true;
   }
 
@@ -205,8 +206,9 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
               flags.training.check_numerics);
   if (!parser.parse(argc, argv)) return std::nullopt;
 
-  if (parser.given("--workers") || parser.given("--task") || parser.given("--cluster"))
+  if (parser.given("--workers") || parser.given("--task") || parser.given("--cluster")) {
     flags.training.deployment = deployment;
+  }
   if (!flags.training.epochs && !flags.training.steps) flags.training.epochs = defaults.epochs;
   refuse_flags_without_effect(parser, flags, defaults);
   flags.training.checkpoints =

@@ -80,8 +80,9 @@ History::History(std::filesystem::path path) : path_(std::move(path)) {
 
 void History::add(const Step& step) {
   if (!file_.is_open()) return;
-  if (step.generation == 1 && step.number == 1 && std::filesystem::is_regular_file(path_))
+  if (step.generation == 1 && step.number == 1 && std::filesystem::is_regular_file(path_)) {
     std::filesystem::resize_file(path_, 0);
+  }
   const Json line{{"step", step.number},
                   {"generation", step.generation},
                   {"seconds", step.seconds},
@@ -116,13 +117,16 @@ void print_result(const TrainingResult& result, const Graph& graph, bool as_json
   }
   if (result.interrupted) return;
   std::cout << fmt::format("{} steps, {} examples, loss {:.4f}", result.steps, result.examples, result.loss);
-  if (result.seconds > 0)
+  if (result.seconds > 0) {
     std::cout << fmt::format(", in {:.1f} s at {:.0f} examples/s", result.seconds, result.examples_per_second);
-  if (result.restarts > 0)
+  }
+  if (result.restarts > 0) {
     std::cout << fmt::format(", with {} restart{}", result.restarts, result.restarts == 1 ? "" : "s");
+  }
   std::cout << '\n';
-  for (const auto& [name, value] : result.metrics)
+  for (const auto& [name, value] : result.metrics) {
     std::cout << fmt::format("test {}: {:.4f}\n", name.substr(name.find('_') + 1), value);
+  }
 }
 
 }  // namespace tensact::detail

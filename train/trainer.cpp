@@ -31,8 +31,9 @@ void Trainer::bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value
 }
 
 void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
-  if (value.shape().rank() != 0)
+  if (value.shape().rank() != 0) {
     refuse_at(line, "metric: '{}' must be a scalar, not {}", name, to_string(value.shape()));
+  }
   if (!plan_->metrics.emplace("test_" + name, value).second) refuse_at(line, "metric: there is a '{}' already", name);
 }
 
@@ -79,8 +80,9 @@ Model JobPlan::model() const {
 
 Feeds JobPlan::feeds_for(Split split, std::span<const std::int64_t> rows) const {
   std::vector<Tensor> columns = dataset->gather(split, rows);
-  if (columns.size() != inputs.size())
+  if (columns.size() != inputs.size()) {
     refuse("the dataset gave {} columns instead of {}", columns.size(), inputs.size());
+  }
   Feeds feeds;
   for (std::size_t i = 0; i < columns.size(); ++i) feeds.push_back({inputs[i], std::move(columns[i])});
   return feeds;

@@ -76,7 +76,8 @@ void Coordinator::Impl::join(const std::string& peer, Generation seen, const Joi
 
   const bool known = seat.state != Seat::State::missing;
   const bool replaces = known && seat.task.incarnation != task.incarnation;
-  const std::string how = replaces ? fmt::format("replaced pid {}", seat.task.pid) : known ? "joined again" : "joined";
+  const char* joined = known ? "joined again" : "joined";
+  const std::string how = replaces ? fmt::format("replaced pid {}", seat.task.pid) : joined;
   restarts_ += replaces ? 1 : 0;
   directory_.fill(seat, task);
   // Those that a starting job waits for are no news.

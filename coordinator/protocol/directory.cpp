@@ -17,8 +17,9 @@ std::optional<std::string> difference(const Identity& ours, const Identity& thei
     for (const auto& [what, value] : *identity) {
       const std::string our_value = value_in(ours, what);
       const std::string their_value = value_in(theirs, what);
-      if (our_value != their_value)
+      if (our_value != their_value) {
         return fmt::format("its {} is {}, but the chief's is {}", what, their_value, our_value);
+      }
     }
   }
   return std::nullopt;
@@ -54,8 +55,9 @@ std::optional<std::string> Directory::objection(const Join& join) const {
     if (!seat->second.present() || sitter.incarnation <= task.incarnation) return std::nullopt;
     return fmt::format("a newer process (pid {}, at {}) has its place", sitter.pid, sitter.address);
   }
-  if (task.role != Role::worker || task.index < 0)
+  if (task.role != Role::worker || task.index < 0) {
     return fmt::format("the job has no such task (--ps {})", replication.ps);
+  }
   if (replication.ps > 0) return std::nullopt;
   return fmt::format("with --ps 0 the job's {} workers hold the shards, and no more can join", replication.workers);
 }

@@ -24,7 +24,8 @@ T combine(T a, T b) {
   } else if constexpr (Kind == Fold::prod) {
     return static_cast<T>(a * b);
   } else {
-    const T extreme = (Kind == Fold::max ? b > a : b < a) ? b : a;
+    const bool b_wins = Kind == Fold::max ? b > a : b < a;
+    const T extreme = b_wins ? b : a;
     if constexpr (std::is_floating_point_v<T>) return __builtin_isnan(b) ? b : extreme;
     return extreme;
   }

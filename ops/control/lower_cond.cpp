@@ -13,6 +13,7 @@ class Conditional : Construct {
 
   Lowered lower() {
     std::vector<Source> switches;
+    switches.reserve(inputs_.size());
     for (const Source& input : inputs_) switches.push_back(switched(input));
     const Source salt = outer_.salt ? switched(outer_.salt) : nullptr;
     const std::vector<Port> no = branch("else", 0, switches, salt);

@@ -33,6 +33,7 @@ class Loop : Construct {
     const std::vector<Source> arguments = arguments_for(Side::body);
     std::vector<Source> rows = out_.emit(body_, arguments, frame);
     std::vector<Port> work;
+    work.reserve(rows.size());
     for (std::size_t i = 0; i < rows.size(); ++i) work.push_back(rows[i](device_of(body_, i)));
     for (std::size_t i = 0; i < carried_; ++i) carried_cycles_[i]->next = out_.message(frame, work[i], node_);
     rows.insert(rows.end(), arguments.begin(), arguments.begin() + static_cast<std::ptrdiff_t>(carried_));
@@ -116,8 +117,9 @@ class Loop : Construct {
   Port position(Side side) {
     const Port count = in(side, counter());
     if (!node_.attributes.flag("reverse")) return count;
-    if (!reversed_)
+    if (!reversed_) {
       reversed_ = arithmetic("subtract", arithmetic("subtract", length_(side, node_.device), count), out_.index(1));
+    }
     return *reversed_;
   }
 
@@ -135,8 +137,10 @@ class Loop : Construct {
 
   std::vector<Source> arguments_for(Side side) {
     std::vector<Source> arguments;
-    for (Cycle* cycle : carried_cycles_)
+    arguments.reserve(carried_cycles_.size());
+    for (Cycle* cycle : carried_cycles_) {
       arguments.emplace_back([this, side, cycle](const std::string&) { return in(side, *cycle); });
+    }
     for (const Invariant& whole : invariants_) {
       if (arguments.size() >= first_captured_) {
         arguments.emplace_back(std::bind_front(whole, side));

@@ -16,6 +16,29 @@ void mark_region(Program& program, std::int32_t first, const Lowered& lowered) {
   for (const Port output : lowered.outputs) at(program.nodes, output.node).region = 0;
 }
 
+std::vector<std::vector<bool>> used_outputs(const Program& program) {
+  std::vector<std::vector<bool>> used(program.nodes.size());
+  const auto use = [&](Port port) { at(at(used, port.node), port.index) = true; };
+  for (std::int32_t id = 0; id < node_count(program); ++id) {
+    at(used, id).resize(at(program.nodes, id).outputs.size());
+    std::ranges::for_each(at(program.nodes, id).inputs, use);
+  }
+  std::ranges::for_each(program.results, use);
+  return used;
+}
+
+std::vector<Source> emit_plain(Emitter& out, const Frame& frame, Node node, std::vector<Source> inputs) {
+  if (node.op->purity == Purity::random && frame.salt) {
+    inputs.push_back(frame.salt);
+    node.attributes.set(salted_attribute, as_attribute(true));
+  }
+  for (const Source& input : inputs) node.inputs.push_back(input(node.device));
+  std::vector<Source> outputs(node.outputs.size());
+  const Port added = out.add(frame, std::move(node));
+  for (std::int32_t i = 0; i < std::ssize(outputs); ++i) at(outputs, i) = fixed({added.node, i});
+  return outputs;
+}
+
 void await(Emitter& out, const Frame& frame, Port done, Node& waiter) {
   // A switch fires for either side, and a feed or a constant is no vertex to wait for.
   const Op* op = out.node(done.node).op;
@@ -26,8 +49,7 @@ void await(Emitter& out, const Frame& frame, Port done, Node& waiter) {
 }  // namespace
 
 std::vector<Source> Emitter::emit(const Program& source, const std::vector<Source>& arguments, Frame& frame) {
-  std::set<Port> used(source.results.begin(), source.results.end());
-  for (const Node& node : source.nodes) used.insert(node.inputs.begin(), node.inputs.end());
+  const std::vector<std::vector<bool>> used = used_outputs(source);
   std::vector<std::vector<Source>> outputs(source.nodes.size());
   std::vector<std::optional<std::int32_t>> ends(source.nodes.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) at(outputs, source.parameters[i]) = {arguments[i]};
@@ -42,26 +64,18 @@ std::vector<Source> Emitter::emit(const Program& source, const std::vector<Sourc
     for (const Port input : std::exchange(next.inputs, {})) inputs.push_back(at(at(outputs, input.node), input.index));
 
     if (has_regions(next)) {
-      std::vector<bool> wanted;
-      for (std::int32_t i = 0; i < std::ssize(next.outputs); ++i) wanted.push_back(used.contains({id, i}));
       const std::int32_t first = node_count(program);
       const Lowered lowered = next.op == &cond_op ? lower_cond(*this, next, std::move(inputs), frame)
-                                                  : lower_loop(*this, next, std::move(inputs), frame, wanted);
+                                                  : lower_loop(*this, next, std::move(inputs), frame, at(used, id));
       if (!frame.pivot) mark_region(program, first, lowered);
       std::ranges::transform(lowered.outputs, std::back_inserter(at(outputs, id)), fixed);
       at(ends, id) = frame.ends.emplace_back(lowered.end);
-      continue;
+    } else {
+      at(outputs, id) = emit_plain(*this, frame, std::move(next), std::move(inputs));
     }
-    if (next.op->purity == Purity::random && frame.salt) {
-      inputs.push_back(frame.salt);
-      next.attributes.set(salted_attribute, as_attribute(true));
-    }
-    for (const Source& input : inputs) next.inputs.push_back(input(next.device));
-    const auto count = static_cast<std::int32_t>(next.outputs.size());
-    const Port added = add(frame, std::move(next));
-    for (std::int32_t i = 0; i < count; ++i) at(outputs, id).push_back(fixed({added.node, i}));
   }
   std::vector<Source> results;
+  results.reserve(source.results.size());
   for (const Port result : source.results) results.push_back(at(at(outputs, result.node), result.index));
   return results;
 }

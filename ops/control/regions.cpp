@@ -26,8 +26,9 @@ const Op with_shape_op{
     .shape =
         [](std::span<const Spec> inputs, const Attributes& a) {
           const Shape shape = a.shape("shape");
-          if (!compatible(inputs[0].shape, shape))
+          if (!compatible(inputs[0].shape, shape)) {
             fail("shape {} does not fit {}", to_string(inputs[0].shape), to_string(shape));
+          }
           return Specs{{inputs[0].dtype, shape}};
         },
     .gradient = [](const Backward& b) { return Values{with_shape(b.upstream(), b.input(0).shape())}; },
@@ -83,8 +84,9 @@ bool any_node(const Program& program, const std::function<bool(const Node&)>& te
 
 Values RegionBuilder::add(const Specs& arguments, const Function& build) {
   const RegionScope scope(store_);
-  if (scope.depth() > max_nesting)
+  if (scope.depth() > max_nesting) {
     refuse(line_, op_, fmt::format("conditionals and loops nest at most {} deep", max_nesting));
+  }
   Region region;
   Values values;
   for (const auto& [dtype, shape] : arguments) {
@@ -139,7 +141,7 @@ ProgramPtr RegionBuilder::program(std::size_t region) const {
       without_identities(extract_program(store_, parameters, regions_[region].results, Awaited::argument)));
 }
 
-Replay replay(const Program& region, const Values& arguments, Graph graph) {
+Replay replay(const Program& region, const Values& arguments, const Graph& graph) {
   const Program program = without_effects(region);
   GraphStore& store = GraphStore::of(graph);
   Replay replayed;

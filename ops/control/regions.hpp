@@ -70,7 +70,7 @@ struct Replay {
   Values arguments;
   Values results;
 };
-Replay replay(const Program& region, const Values& arguments, Graph graph);
+Replay replay(const Program& region, const Values& arguments, const Graph& graph);
 
 /// Throws if a region of a gradient came to depend on state that may have changed since the forward pass.
 void require_replayable(const Value& gradient);

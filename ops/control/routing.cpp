@@ -94,8 +94,9 @@ std::int64_t common_length(std::span<const Spec> specs) {
   for (const Spec& spec : specs) {
     if (spec.shape.rank() == 0) fail("a scalar has no axis to scan along");
     if (spec.shape[0] == unknown) continue;
-    if (length != unknown && length != spec.shape[0])
+    if (length != unknown && length != spec.shape[0]) {
       fail("the scanned values have {} and {} rows", length, spec.shape[0]);
+    }
     length = spec.shape[0];
   }
   return length;

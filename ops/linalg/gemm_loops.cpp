@@ -240,8 +240,9 @@ class Block {
   void multiply() const {
     const Index first = b_in_place_ ? whole_columns_ : 0;
     const auto pack = product_.b.transposed ? pack_transposed_panels<T> : pack_panels<T>;
-    if (first < product_.n)
+    if (first < product_.n) {
       pack(product_.b.from(0, first), product_.k, product_.n - first, panels_ + first * product_.k);
+    }
     for (Index row = 0; row < product_.m; row += tile_rows) multiply_panels(prepare_strip(row));
   }
 
@@ -262,8 +263,9 @@ class Block {
     };
     if (packs_a_) {
       const Index packed_row = row % rows_per_packing<T>;
-      if (packed_row == 0)
+      if (packed_row == 0) {
         pack_transposed_strips(a, lesser(rows_per_packing<T>, product_.m - row), product_.k, strips_);
+      }
       strip.a = strips_ + packed_row * product_.k;
       strip.strides = {1, tile_rows};
     }

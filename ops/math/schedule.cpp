@@ -132,8 +132,9 @@ class Scheduler {
         if (elements(value) == 0) continue;
         for (const std::size_t operand : term(value).operands) {
           uses_[operand].last_read = time;
-          if (operand >= inputs_ && elements(operand) > 1 && uses_[operand].stage != stage)
+          if (operand >= inputs_ && elements(operand) > 1 && uses_[operand].stage != stage) {
             uses_[operand].stored = true;
+          }
         }
       }
     }

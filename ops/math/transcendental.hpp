@@ -32,7 +32,7 @@ inline Packet log(Packet x) {
 
 /// Eigen's may round to just beyond 1.
 inline Packet tanh(Packet x) {
-  const Packet y = eigen::generic_fast_tanh_float<EigenPacket>(x);
+  const auto y = Packet(eigen::generic_fast_tanh_float<EigenPacket>(x));
   const Packet capped = y > 1.0F ? all(1) : y;
   return capped < -1.0F ? all(-1) : capped;
 }

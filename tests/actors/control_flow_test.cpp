@@ -171,8 +171,9 @@ BOOST_AUTO_TEST_CASE(data_decides_how_long_a_loop_runs) {
   };
   const Value steps = while_loop([](const Values& v) { return v[0] > 1; }, collatz, {n, count(0)})[1];
   Executor executor(graph);
-  for (const auto& [start, length] : {std::pair{1, 0}, {6, 8}, {27, 111}})
+  for (const auto& [start, length] : {std::pair{1, 0}, {6, 8}, {27, 111}}) {
     BOOST_CHECK_EQUAL(executor.run(steps, at(0, start)).item(), length);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_loop_has_first_and_second_derivatives) {

@@ -131,16 +131,18 @@ BOOST_AUTO_TEST_CASE(a_trace_has_the_work_of_every_task) {
   std::multiset<std::string> seen;
   for (const auto& event : nlohmann::json::parse(file_content(scratch / "trace.json"))) {
     if (event["name"] == "process_name") tasks[event["pid"]] = event["args"]["name"];
-    if (event["ph"] == "X" || event["ph"] == "e")
+    if (event["ph"] == "X" || event["ph"] == "e") {
       seen.insert(tasks.at(event["pid"]) + " " + event["name"].get<std::string>());
+    }
   }
-  for (const char* work : {"ps:0 variable", "worker:0 multiply", "worker:0 sum"})
+  for (const char* work : {"ps:0 variable", "worker:0 multiply", "worker:0 sum"}) {
     BOOST_CHECK_EQUAL(seen.count(work), 3);
+  }
   check_error([&] { Executor(graph, {.trace = scratch / "no/such/file"}); }, {"no/such/file"});
 }
 
 BOOST_AUTO_TEST_CASE(pictures_show_regions_and_keep_names_as_text) {
-  const Variable odd = variable("a \"quoted\" \\ name");
+  const Variable odd = variable(R"(a "quoted" \ name)");
   const Value y = while_loop([](const Values& v) { return sum(v[0]) < 9; },
                              [&](const Values& v) { return Values{v[0] + odd}; }, {x})[0];
   check_contains(to_dot(graph),

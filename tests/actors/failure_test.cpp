@@ -33,7 +33,7 @@ BOOST_AUTO_TEST_CASE(an_error_names_the_line_the_op_the_vertex_and_the_task) {
 }
 
 BOOST_AUTO_TEST_CASE(any_exception_becomes_an_error) {
-  const auto run_throwing = [&](auto thrown) {
+  const auto run_throwing = [&](const auto& thrown) {
     executor.run(probe(x, [thrown](KernelCall& /*call*/) { throw decltype(thrown)(thrown); }), feeds);
   };
   check_error<Error>([&] { run_throwing(std::logic_error("no logic")); }, {"probe: no logic"});

@@ -47,7 +47,7 @@ struct Relay {
   Feeds feeds{{x, ramp({2}, 1)}};
   Value first = on("worker:0", [this] { return x + 1; });
   Value second = on("worker:1", [this] { return fuse(first, armed, {"model.cpp", 9}) * 2; });
-  Value last = -second;
+  Value last = on("client", [this] { return -second; });
   Executor executor{graph, cluster};
 };
 
@@ -148,7 +148,7 @@ BOOST_AUTO_TEST_CASE(a_timeout_names_the_tasks_that_wait_and_the_late_value_is_d
   cluster.hold(between_workers);
   const RunOptions impatient{.timeout = std::chrono::milliseconds(20)};
   check_error<DeadlineExceeded>([&] { executor.run(last, {{x, ramp({2}, 100)}}, impatient); },
-                                {"waiting for", "worker:1"});
+                                {"client waits for multiply (partition_test.cpp:", "from worker:1"});
   cluster.release(between_workers);
   check_next_run_works();
 }

@@ -78,12 +78,13 @@ BOOST_AUTO_TEST_CASE(producers_and_a_consumer_meet_across_processes_with_nothing
       for (int i = first; i < first + 101; ++i) numbers.put(executor, i);
     });
   };
-  const auto closer = std::async(std::launch::async, [&] {
+  auto closer = std::async(std::launch::async, [&] {
     for (auto& producer : std::array{produce(0), produce(101)}) producer.wait();
     executor.run(numbers.queue.close());
   });
   std::vector<float> got;
   while (got.size() < 202) std::ranges::copy(executor.run(batch).values<float>(), std::back_inserter(got));
+  closer.get();
   check_error<OutOfRange>([&] { executor.run(batch); }, {"closed"});
   std::ranges::stable_partition(got, [](float value) { return value < 101; });  // Each producer's order must have held.
   std::vector<float> expected(202);

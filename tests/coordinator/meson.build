@@ -1,2 +1,3 @@
 subdir('protocol')
 test_programs += {'local_cluster': {'sources': files('local_cluster_test.cpp')}}
+test_programs += {'training': {'sources': files('training_test.cpp')}}

@@ -58,8 +58,9 @@ BOOST_AUTO_TEST_CASE(a_finished_run_resumes_to_the_same_result_or_a_later_step) 
   first.expect(0);
   JobProcess again(*this, flags() + "--steps 10 --workers 2");
   again.expect(0);
-  for (const char* key : {"steps", "examples", "loss", "test_accuracy"})
+  for (const char* key : {"steps", "examples", "loss", "test_accuracy"}) {
     BOOST_CHECK_EQUAL(again.result(key), first.result(key));
+  }
   JobProcess(*this, flags() + "--steps 70 --workers 2 --ps 2").expect(0);
   BOOST_CHECK(weights() == reference_weights("--steps 70"));
 }
@@ -103,8 +104,9 @@ BOOST_AUTO_TEST_CASE(the_best_checkpoint_outlives_newer_ones) {
     JobProcess(*this, flags() + "--keep-last 2 --keep-best min:test_accuracy --steps " + steps).expect(0);
   }
   std::vector<std::int64_t> steps;
-  for (const fs::path& kept : list_checkpoints(path("run")))
+  for (const fs::path& kept : list_checkpoints(path("run"))) {
     steps.push_back(inspect_checkpoint(kept).progress.value().step);
+  }
   BOOST_CHECK((steps == std::vector<std::int64_t>{1, 41, 42}));
   JobProcess last(*this, flags() + "--steps 42");
   BOOST_CHECK_EQUAL(last.expect(0).result("test_accuracy"),

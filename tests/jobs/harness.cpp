@@ -134,8 +134,9 @@ std::int64_t Sandbox::newest_pid_of(const std::string& task) const {
   std::int64_t pid = 0;
   await(task + " to start", [&] {
     const std::string log = file_content(path("run/logs/launcher.log"));
-    if (const std::size_t at = log.rfind(start); at != std::string::npos)
+    if (const std::size_t at = log.rfind(start); at != std::string::npos) {
       pid = std::stoll(log.substr(at + start.size()));
+    }
     return is_alive(pid);
   });
   return pid;

@@ -116,8 +116,9 @@ BOOST_AUTO_TEST_CASE(each_example_counts_once_in_every_mode) {
       for (const char* task : {"worker:1", "ps:0", "chief:0"}) strike(task);
       BOOST_CHECK_EQUAL(job.expect(0).result("examples"), 14 * examples);
       check_each_batch_counts_once(14);
-      for (const auto& variable : inspect_checkpoint(path("run")).variables)
+      for (const auto& variable : inspect_checkpoint(path("run")).variables) {
         BOOST_CHECK_EQUAL(variable.updates, job.result("steps"));
+      }
     }
   }
 }

@@ -69,7 +69,8 @@ struct Trial {
     const Program code = program(results);
     Tensors tensors = run(code, feeds);
     BOOST_CHECK_MESSAGE(std::ranges::equal(feeds, copies, same_bits), "a kernel changed a shared input");
-    BOOST_CHECK_MESSAGE(std::ranges::equal(tensors, run(code, std::move(copies), Backwards()), same_bits),
+    const Tensors again = run(code, std::move(copies), Backwards());
+    BOOST_CHECK_MESSAGE(std::ranges::equal(tensors, again, same_bits),
                         "the results depend on threads, or on who holds the inputs");
     return tensors;
   }

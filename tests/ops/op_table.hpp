@@ -28,7 +28,7 @@ using In = const Values&;
 class Builder {
  public:
   template <std::invocable<In> Function>
-  Builder(Function function) : function_([function](In x) { return Values{function(x)}; }) {}
+  Builder(Function function) : function_([function = std::move(function)](In x) { return Values{function(x)}; }) {}
 
   Values operator()(In x) const { return function_(x); }
 

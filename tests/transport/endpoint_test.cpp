@@ -50,6 +50,7 @@ BOOST_AUTO_TEST_CASE(each_of_many_threads_keeps_its_order) {
   Station a({any_port});
   Station b({any_port});
   std::vector<std::jthread> senders;
+  senders.reserve(4);
   for (int thread = 0; thread < 4; ++thread) {
     senders.emplace_back([&, thread] {
       for (int i = 0; i < count; ++i) a.send(b.address(), thread * count + i, Lane::data);

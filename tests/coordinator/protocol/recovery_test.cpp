@@ -91,8 +91,9 @@ BOOST_AUTO_TEST_CASE(a_worker_that_keeps_failing_where_others_succeed_is_sent_aw
   ScriptedJob job({{.workers = 2}, epoch_of(99)});
   job.start();
   for (int step = 0; step < 9; ++step) {
-    for (const Lease& lease : job.take<Lease>("worker:1"))
+    for (const Lease& lease : job.take<Lease>("worker:1")) {
       job.tell("worker:1", Failed{lease.attempt, "no route to ps:0"});
+    }
     job.wait(2s);
     job.tell("worker:1", Alive{});
     for (const Lease& lease : job.take<Lease>("worker:0")) job.stage(lease);

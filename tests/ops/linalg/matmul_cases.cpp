@@ -24,8 +24,9 @@ OpCase by_definition(const std::string& name, const Shape& a_shape, const Shape&
   for (const auto& [left, right] : pairs) {
     for (std::int64_t i = 0; i < m * n; ++i) {
       double sum = 0;
-      for (std::int64_t p = 0; p < k; ++p)
+      for (std::int64_t p = 0; p < k; ++p) {
         sum += at(a, (left * m + i / n) * k + p) * at(b, (right * k + p) * n + i % n);
+      }
       sums.push_back(sum);
     }
   }

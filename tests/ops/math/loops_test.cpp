@@ -146,8 +146,9 @@ BOOST_AUTO_TEST_CASE(instruction_sets_agree_on_exact_formulas) {
 BOOST_AUTO_TEST_CASE(approximations_are_close_to_libm_over_all_of_float32) {
   std::vector<float> xs{
       0, -0.0F, 1, -1, 88.72F, 88.73F, -87.5F, -103, -104, static_cast<float>(infinity), static_cast<float>(-infinity)};
-  for (std::uint64_t bits = 1; bits < (1ULL << 32); bits += 20011)
+  for (std::uint64_t bits = 1; bits < (1ULL << 32); bits += 20011) {
     xs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
   std::vector<float> ys(xs.size());
   for (const Isa isa : usable_isas()) {
     for (const auto& [name, exact] : approximations) {

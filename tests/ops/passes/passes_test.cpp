@@ -23,7 +23,7 @@ const Op failing_op{
     .cpu = [](KernelCall&) { detail::fail("it always fails"); },
 };
 
-Value opaque(const Value& x) { return add_op(opaque_op, {x}, {}, {}); }
+Value opaque(const Value& x) { return detail::add_op(opaque_op, {x}, {}, {}); }
 
 /// The ops that have work to do, in order.
 std::string ops_of(const Program& program) {
@@ -46,7 +46,7 @@ Value random_op(const Values& values, std::mt19937& random) {
   const auto pick = [&] { return values[values.size() - 1 - random() % std::min<std::size_t>(values.size(), 7)]; };
   const Value a = pick();
   const Value b = pick();
-  const Value c = values[random() % values.size()];
+  const Value& c = values[random() % values.size()];
   const auto number = static_cast<double>(random() % 3);
   const Values choices{a + b,
                        a * c,
@@ -85,8 +85,9 @@ BOOST_AUTO_TEST_CASE(optimizing_a_random_graph_changes_no_bit) {
     std::mt19937 random(seed);
     Graph graph;
     Values inputs;
-    for (const char* name : {"a", "b", "c", "d"})
+    for (const char* name : {"a", "b", "c", "d"}) {
       inputs.push_back(graph.placeholder(name, float32, shapes[random() % shapes.size()]));
+    }
     Values values = inputs;
     while (values.size() < 30) values.push_back(random_op(values, random));
     Values results{values.back()};
@@ -119,7 +120,7 @@ BOOST_FIXTURE_TEST_CASE(only_small_pure_results_are_folded, OneInput) {
   BOOST_TEST(optimized({-graph.constant(Tensor::full(float32, {16384}, 1))}).empty());
   BOOST_TEST(optimized({-graph.constant(Tensor::full(float32, {16385}, 1))}) == "negative");
   BOOST_TEST(optimized({opaque(two)}) == "test_opaque");
-  BOOST_TEST(optimized({add_op(failing_op, {two}, {}, {})}) == "test_failing");
+  BOOST_TEST(optimized({detail::add_op(failing_op, {two}, {}, {})}) == "test_failing");
 }
 
 BOOST_FIXTURE_TEST_CASE(only_true_duplicates_are_merged, OneInput) {

@@ -86,7 +86,7 @@ void Oracle::check_sync_step(const History& history, const Commit& commit) const
   }
 }
 
-void Oracle::reported(Generation generation, const StepReport& report) {
+void Oracle::reported(Generation generation, const StepReport& report) const {
   const Step& step = *tip(generation);
   require(report.step == step.number &&
               std::ranges::equal(report.batches, step.contributions, {}, {}, &Contribution::batch),

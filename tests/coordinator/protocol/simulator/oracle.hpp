@@ -59,7 +59,7 @@ class Oracle {
   Checkpoint seed() const { return {.step = &steps_.front()}; }
   void restored(Generation generation, const Checkpoint& checkpoint);
   void coordinator_sent(const Envelope& envelope);
-  void reported(Generation generation, const StepReport& report);
+  void reported(Generation generation, const StepReport& report) const;
   /// `versions_read` is by contribution, and `weights` the holder's result.
   void applied(Generation generation, const Commit& commit, const std::vector<Version>& versions_read, Weights weights);
   /// The holders' snapshots must be the weights at exactly that position in the log.

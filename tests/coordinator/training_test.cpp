@@ -1,0 +1,104 @@
+// `train` in one process, on a model small enough to follow by hand.
+#include <nlohmann/json.hpp>
+#include <tensact/tensact.hpp>
+
+#include "tests/support/checks.hpp"
+
+namespace tensact::testing {
+namespace {
+
+/// Five examples, 1 to 5, in batches of two. The loss is w times their mean, so that mean is the gradient.
+struct Tiny {
+  Tiny() {
+    model.loss = mean(w * x);
+    model.step = group({SGD(1).minimize(model.loss), seen.assign_add(sum(x)), last.assign(max(x))});
+    model.examples_per_epoch = 5;
+    model.batch_size = 2;
+    model.feeds = [this](std::int64_t /*epoch*/, std::int64_t batch) {
+      return Feeds{{x, Tensor({5}, {1.0, 2.0, 3.0, 4.0, 5.0}).rows(2 * batch, batch < 2 ? 2 : 1)}};
+    };
+    model.evaluate = [this](Executor& executor) {
+      return Metrics{
+          {"w", executor.run(w).item()}, {"seen", executor.run(seen).item()}, {"last", executor.run(last).item()}};
+    };
+    model.data_fingerprint = "one to five";
+  }
+
+  Graph graph;
+  Value x = graph.placeholder("x", float64, {unknown});
+  Variable w = graph.variable("w", Tensor::scalar(0.0));
+  Variable seen = graph.variable("seen", Tensor::scalar(0.0), {.trainable = false});
+  Variable last = graph.variable("last", Tensor::scalar(0.0), {.trainable = false});
+  Model model;
+  ScratchDirectory scratch;
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(training, Tiny)
+
+BOOST_AUTO_TEST_CASE(a_step_weighs_gradients_by_examples_and_applies_writes_in_batch_order) {
+  const TrainingResult result = train(model, {.replication = {.batches_per_step = 3}, .epochs = 1});
+  BOOST_CHECK_EQUAL(result.steps, 1);
+  BOOST_CHECK_CLOSE(result.metrics.at("w"), -3, 1e-12);  // The mean of the batches' means would be 10 / 3.
+  BOOST_CHECK_EQUAL(result.metrics.at("seen"), 15);
+  BOOST_CHECK_EQUAL(result.metrics.at("last"), 5);
+}
+
+BOOST_AUTO_TEST_CASE(the_step_callback_can_end_training) {
+  std::vector<double> losses;
+  const auto note = [&](const Step& step) {
+    losses.push_back(step.loss);
+    return losses.size() < 3;
+  };
+  const TrainingResult result = train(model, {.on_step = note});
+  BOOST_CHECK((losses == std::vector{0.0, -1.5 * 3.5, -5.0 * 5}));
+  BOOST_CHECK(!result.interrupted && result.steps >= 3 && result.metrics.contains("w"));
+}
+
+BOOST_AUTO_TEST_CASE(a_run_directory_of_version_1_resumes) {
+  if (std::getenv("MAKE"))
+    train(model, {.replication = {.batches_per_step = 2}, .steps = 1, .run_dir = std::getenv("MAKE")});
+  std::filesystem::copy(directory_from("TENSACT_SOURCE_DIR") / "tests/coordinator/fixtures/run-v1", scratch / "run",
+                        std::filesystem::copy_options::recursive);
+  BOOST_CHECK_EQUAL(read_status(scratch / "run").step, 1);
+  // It has made one step of two batches; the third batch is left.
+  const TrainingResult result = train(model, {.epochs = 1, .run_dir = scratch / "run"});
+  BOOST_CHECK_EQUAL(result.steps, 2);
+  BOOST_CHECK_EQUAL(result.examples, 5);
+  BOOST_CHECK_EQUAL(result.metrics.at("w"), -2.5 - 5);
+  BOOST_CHECK_EQUAL(result.metrics.at("seen"), 15);
+}
+
+BOOST_AUTO_TEST_CASE(errors_in_the_users_functions_end_the_job_with_their_text) {
+  const auto refuse_step = [](const Step& /*step*/) -> bool { throw std::runtime_error("no more steps"); };
+  check_error<Error>([&] { train(model, {.on_step = refuse_step}); }, {"no more steps"});
+  model.evaluate = [](Executor& /*executor*/) -> Metrics { throw std::runtime_error("no test data"); };
+  check_error<Error>([&] { train(model, {.steps = 1}); }, {"no test data"});
+  model.feeds = [](std::int64_t /*epoch*/, std::int64_t /*batch*/) { return Feeds{}; };
+  check_error<Error>([&] { train(model, {.steps = 1}); }, {"placeholder 'x'", "was not fed"});
+}
+
+BOOST_AUTO_TEST_CASE(a_write_that_a_loop_repeats_is_refused) {
+  const auto add_row = [&](const Values& carry, const Values& row) {
+    return ScanResult{{after({seen.assign_add(row[0])}, carry[0])}, {}};
+  };
+  model.step = scan(add_row, {model.loss}, {x}).carry[0];
+  check_error<Error>([&] { train(model, {.steps = 1}); }, {"training_test.cpp:", "can't be repeated by a loop"});
+}
+
+BOOST_AUTO_TEST_CASE(a_job_can_be_traced_and_have_its_numerics_checked) {
+  train(model, {.steps = 2, .trace = scratch / "trace.json"});
+  const nlohmann::json events = nlohmann::json::parse(file_content(scratch / "trace.json"));
+  const auto ends_commit = [](const nlohmann::json& event) { return event["name"] == "commit" && event["ph"] == "e"; };
+  BOOST_CHECK_EQUAL(std::count_if(events.begin(), events.end(), ends_commit), 2);
+
+  model.loss = mean(sqrt(w * x));
+  model.step = SGD(1).minimize(model.loss);
+  check_error<Error>([&] { train(model, {.steps = 2, .check_numerics = true}); },
+                     {"training_test.cpp:", "first appears here"});
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace tensact::testing
