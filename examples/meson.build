@@ -1,6 +1,6 @@
 # `tensact train NAME` runs these.
 jobs = []
-foreach name : ['mlp']
+foreach name : ['cnn', 'mlp']
   jobs += executable(name, name + '.cpp',
     dependencies: tensact,
     install: true,

@@ -22,6 +22,7 @@ isa_sources = []
 subdir('math')
 subdir('array')
 subdir('linalg')
+subdir('image')
 subdir('passes')
 subdir('control')
 subdir('isa')

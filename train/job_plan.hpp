@@ -19,6 +19,8 @@ struct JobPlan {
   Graph graph;
   std::shared_ptr<const Dataset> dataset;
   Values inputs;
+  /// Only if the model asked for it.
+  Value training;
   /// By their names in the result.
   std::map<std::string, Value> metrics;
   Value loss;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <string>
 #include <tensact/ops/error.hpp>
 #include <tensact/ops/value.hpp>
 #include <utility>
@@ -21,6 +22,11 @@ template <class... Args>
 [[noreturn]] void refuse_at(SourceLine line, fmt::format_string<Args...> format, Args&&... args) {
   refuse("{}:{}: {}", std::filesystem::path(line.file).filename().string(), line.line,
          fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// "float32[?, 10]"
+inline std::string describe_value(const Value& value) {
+  return value.has_value() ? to_string(Spec{value.dtype(), value.shape()}) : "an empty Value";
 }
 
 }  // namespace tensact::detail

@@ -30,6 +30,11 @@ void Trainer::bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value
   plan_->dataset = std::move(dataset);
 }
 
+Value Trainer::training(SourceLine line) {
+  if (!plan_->training.has_value()) plan_->training = graph().placeholder("training", boolean, {}, line);
+  return plan_->training;
+}
+
 void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
   if (value.shape().rank() != 0) {
     refuse_at(line, "metric: '{}' must be a scalar, not {}", name, to_string(value.shape()));
@@ -37,18 +42,18 @@ void Trainer::metric(const std::string& name, const Value& value, SourceLine lin
   if (!plan_->metrics.emplace("test_" + name, value).second) refuse_at(line, "metric: there is a '{}' already", name);
 }
 
-void Trainer::minimize(const Value& loss, const Optimizer& optimizer, SourceLine line) {
+void Trainer::minimize(const Value& loss, const Optimizer& optimizer, const MinimizeOptions& options, SourceLine line) {
   if (plan_->step.has_value()) refuse_at(line, "minimize: a job has one loss");
   const detail::JobFlags& flags = plan_->flags;
-  const std::optional<double> rate = flags.learning_rate ? flags.learning_rate : optimizer.rate();
   Optimizer chosen = optimizer;
   if (flags.optimizer) {
-    if (!rate) refuse("--optimizer needs --learning-rate, as this job's own optimizer states none");
-    chosen = optimizer_named(*flags.optimizer, *rate);
-  } else if (flags.learning_rate) {
-    chosen = optimizer.with_rate(*flags.learning_rate);
+    const std::optional<LearningRate>& rate = optimizer.learning_rate();
+    if (!rate && !flags.learning_rate)
+      refuse("--optimizer needs --learning-rate, as this job's own optimizer states none");
+    chosen = optimizer_named(*flags.optimizer, rate ? *rate : *flags.learning_rate);
   }
-  plan_->step = chosen.minimize(loss, line);
+  if (flags.learning_rate) chosen = chosen.with_rate(*flags.learning_rate);
+  plan_->step = chosen.minimize(loss, options, line);
   plan_->loss = loss;
 }
 
@@ -85,12 +90,13 @@ Feeds JobPlan::feeds_for(Split split, std::span<const std::int64_t> rows) const 
   }
   Feeds feeds;
   for (std::size_t i = 0; i < columns.size(); ++i) feeds.push_back({inputs[i], std::move(columns[i])});
+  if (training.has_value()) feeds.push_back({training, Tensor::scalar(split == Split::train)});
   return feeds;
 }
 
 Metrics JobPlan::evaluate(Executor& executor) const {
-  // Each batch reads every variable, so small ones would be slow.
-  const std::int64_t batch_size = std::max<std::int64_t>(flags.batch_size, 512);
+  // What fits in memory in training does so here. Each batch reads every variable, so very small ones would be slow.
+  const std::int64_t batch_size = std::max<std::int64_t>(flags.batch_size, 64);
   const std::int64_t examples = dataset->size(Split::test);
   if (metrics.empty() || examples == 0) return {};
   dataset->prepare(Split::test);

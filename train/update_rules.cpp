@@ -11,6 +11,7 @@ namespace tensact {
 namespace {
 
 using detail::refuse;
+using RatedRule = std::function<void(Update&, const Value& rate)>;
 using Settings = std::initializer_list<std::pair<std::string_view, double>>;
 
 void require_non_negative(std::string_view optimizer, Settings settings) {
@@ -49,26 +50,27 @@ Value velocity_after(Update& u, double momentum, const Value& push) {
   return advance(u, velocity, momentum * velocity + push);
 }
 
-UpdateRule sgd_rule(double rate, double momentum, const SGDOptions& options) {
-  require_non_negative("SGD", {{"the rate", rate}, {"momentum", momentum}, {"weight_decay", options.weight_decay}});
+RatedRule sgd_rule(const LearningRate& schedule, double momentum, const SGDOptions& options) {
+  require_non_negative("SGD",
+                       {{"the rate", schedule.base()}, {"momentum", momentum}, {"weight_decay", options.weight_decay}});
   if (options.nesterov && momentum == 0) refuse("SGD: nesterov needs a momentum above 0");
-  return [=](Update& u) {
+  return [=](Update& u, const Value& rate) {
     Value direction = gradient_with_decay(u, options.weight_decay);
     if (momentum != 0) {
       const Value velocity = velocity_after(u, momentum, direction);
       direction = options.nesterov ? direction + momentum * velocity : velocity;
     }
-    u.set(u.value(), u.value() - rate * direction);
+    u.set(u.value(), u.value() - cast(rate, direction.dtype()) * direction);
   };
 }
 
-UpdateRule adagrad_rule(double rate, const AdagradOptions& options) {
-  require_non_negative("Adagrad", {{"the rate", rate},
+RatedRule adagrad_rule(const LearningRate& schedule, const AdagradOptions& options) {
+  require_non_negative("Adagrad", {{"the rate", schedule.base()},
                                    {"rate_decay", options.rate_decay},
                                    {"initial_accumulator", options.initial_accumulator},
                                    {"epsilon", options.epsilon},
                                    {"weight_decay", options.weight_decay}});
-  return [=](Update& u) {
+  return [=](Update& u, const Value& rate) {
     const Value gradient = gradient_with_decay(u, options.weight_decay);
     const Value sum = u.slot("sum", options.initial_accumulator);
     const Value root = sqrt(advance(u, sum, sum + square(gradient)));
@@ -77,13 +79,13 @@ UpdateRule adagrad_rule(double rate, const AdagradOptions& options) {
   };
 }
 
-UpdateRule rmsprop_rule(double rate, const RMSPropOptions& options) {
-  require_non_negative("RMSProp", {{"the rate", rate},
+RatedRule rmsprop_rule(const LearningRate& schedule, const RMSPropOptions& options) {
+  require_non_negative("RMSProp", {{"the rate", schedule.base()},
                                    {"epsilon", options.epsilon},
                                    {"momentum", options.momentum},
                                    {"weight_decay", options.weight_decay}});
   require_fraction("RMSProp", {{"alpha", options.alpha}});
-  return [=](Update& u) {
+  return [=](Update& u, const Value& rate) {
     const Value gradient = gradient_with_decay(u, options.weight_decay);
     Value spread = moving_average(u, "mean_square", options.alpha, square(gradient));
     if (options.centered) {
@@ -92,20 +94,20 @@ UpdateRule rmsprop_rule(double rate, const RMSPropOptions& options) {
     }
     Value direction = gradient / (sqrt(spread) + options.epsilon);
     if (options.momentum != 0) direction = velocity_after(u, options.momentum, direction);
-    u.set(u.value(), u.value() - rate * direction);
+    u.set(u.value(), u.value() - cast(rate, direction.dtype()) * direction);
   };
 }
 
 template <class Options>
-void check_adam(std::string_view optimizer, double rate, const Options& options) {
-  require_non_negative(optimizer,
-                       {{"the rate", rate}, {"epsilon", options.epsilon}, {"weight_decay", options.weight_decay}});
+void check_adam(std::string_view optimizer, const LearningRate& schedule, const Options& options) {
+  require_non_negative(
+      optimizer, {{"the rate", schedule.base()}, {"epsilon", options.epsilon}, {"weight_decay", options.weight_decay}});
   require_fraction(optimizer, {{"beta1", options.beta1}, {"beta2", options.beta2}});
 }
 
 /// rate * (m / c1) / (sqrt(v / c2) + epsilon), with the bias corrections c1 and c2 moved into the two scalars.
 template <class Options>
-Value adam_descent(Update& u, const Value& gradient, double rate, const Options& options) {
+Value adam_descent(Update& u, const Value& gradient, const Value& rate, const Options& options) {
   const Value m = moving_average(u, "m", options.beta1, gradient);
   const Value v = moving_average(u, "v", options.beta2, square(gradient));
   const Value c1 = 1 - power(options.beta1, u.step());
@@ -115,49 +117,51 @@ Value adam_descent(Update& u, const Value& gradient, double rate, const Options&
   return scale * (m / (sqrt(v) + epsilon));
 }
 
-UpdateRule adam_rule(double rate, const AdamOptions& options) {
-  check_adam("Adam", rate, options);
-  return [=](Update& u) {
+RatedRule adam_rule(const LearningRate& schedule, const AdamOptions& options) {
+  check_adam("Adam", schedule, options);
+  return [=](Update& u, const Value& rate) {
     u.set(u.value(), u.value() - adam_descent(u, gradient_with_decay(u, options.weight_decay), rate, options));
   };
 }
 
-UpdateRule adamw_rule(double rate, const AdamWOptions& options) {
-  check_adam("AdamW", rate, options);
-  const double kept = 1 - (rate * options.weight_decay);
-  return [=](Update& u) { u.set(u.value(), kept * u.value() - adam_descent(u, u.gradient(), rate, options)); };
+RatedRule adamw_rule(const LearningRate& schedule, const AdamWOptions& options) {
+  check_adam("AdamW", schedule, options);
+  return [=](Update& u, const Value& rate) {
+    const Value kept = cast(1 - rate * options.weight_decay, u.value().dtype());
+    u.set(u.value(), kept * u.value() - adam_descent(u, u.gradient(), rate, options));
+  };
 }
 
 struct NamedOptimizer {
   std::string_view name;
-  Optimizer (*make)(double rate);
+  Optimizer (*make)(const LearningRate& rate);
 };
 
 constexpr double usual_momentum = 0.9;
 constexpr std::array named_optimizers{
-    NamedOptimizer{"sgd", [](double rate) -> Optimizer { return SGD(rate); }},
-    NamedOptimizer{"momentum", [](double rate) -> Optimizer { return SGD(rate, usual_momentum); }},
-    NamedOptimizer{"nesterov", [](double rate) -> Optimizer { return SGD(rate, usual_momentum, {.nesterov = true}); }},
-    NamedOptimizer{"adagrad", [](double rate) -> Optimizer { return Adagrad(rate); }},
-    NamedOptimizer{"rmsprop", [](double rate) -> Optimizer { return RMSProp(rate); }},
-    NamedOptimizer{"adam", [](double rate) -> Optimizer { return Adam(rate); }},
-    NamedOptimizer{"adamw", [](double rate) -> Optimizer { return AdamW(rate); }},
+    NamedOptimizer{"sgd", [](const LearningRate& rate) -> Optimizer { return SGD(rate); }},
+    NamedOptimizer{"momentum", [](const LearningRate& rate) -> Optimizer { return SGD(rate, usual_momentum); }},
+    NamedOptimizer{"nesterov",
+                   [](const LearningRate& rate) -> Optimizer { return SGD(rate, usual_momentum, {.nesterov = true}); }},
+    NamedOptimizer{"adagrad", [](const LearningRate& rate) -> Optimizer { return Adagrad(rate); }},
+    NamedOptimizer{"rmsprop", [](const LearningRate& rate) -> Optimizer { return RMSProp(rate); }},
+    NamedOptimizer{"adam", [](const LearningRate& rate) -> Optimizer { return Adam(rate); }},
+    NamedOptimizer{"adamw", [](const LearningRate& rate) -> Optimizer { return AdamW(rate); }},
 };
 
 }  // namespace
 
-SGD::SGD(double rate, double momentum, const SGDOptions& options)
-    : Optimizer("sgd", rate, [=](double r) { return sgd_rule(r, momentum, options); }) {}
-Adagrad::Adagrad(double rate, const AdagradOptions& options)
-    : Optimizer("adagrad", rate, [=](double r) { return adagrad_rule(r, options); }) {}
-RMSProp::RMSProp(double rate, const RMSPropOptions& options)
-    : Optimizer("rmsprop", rate, [=](double r) { return rmsprop_rule(r, options); }) {}
-Adam::Adam(double rate, const AdamOptions& options)
-    : Optimizer("adam", rate, [=](double r) { return adam_rule(r, options); }) {}
-AdamW::AdamW(double rate, const AdamWOptions& options)
-    : Optimizer("adamw", rate, [=](double r) { return adamw_rule(r, options); }) {}
+SGD::SGD(const LearningRate& rate, double momentum, const SGDOptions& options)
+    : Optimizer("sgd", rate, sgd_rule(rate, momentum, options)) {}
+Adagrad::Adagrad(const LearningRate& rate, const AdagradOptions& options)
+    : Optimizer("adagrad", rate, adagrad_rule(rate, options)) {}
+RMSProp::RMSProp(const LearningRate& rate, const RMSPropOptions& options)
+    : Optimizer("rmsprop", rate, rmsprop_rule(rate, options)) {}
+Adam::Adam(const LearningRate& rate, const AdamOptions& options) : Optimizer("adam", rate, adam_rule(rate, options)) {}
+AdamW::AdamW(const LearningRate& rate, const AdamWOptions& options)
+    : Optimizer("adamw", rate, adamw_rule(rate, options)) {}
 
-Optimizer optimizer_named(std::string_view name, double rate) {
+Optimizer optimizer_named(std::string_view name, const LearningRate& rate) {
   std::string choices;
   for (const NamedOptimizer& optimizer : named_optimizers) {
     if (optimizer.name == name) return optimizer.make(rate);

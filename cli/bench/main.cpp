@@ -106,8 +106,10 @@ void add_local_workloads(CLI::App& app, std::list<Workload>& all) {
   adds.choice("graph", adds.flags.graph, {"chain", "independent", "single"}, "1000 in a row, 1000 side by side, or 1");
   adds.choice("passes", adds.flags.passes, {"off", "on"}, "Off, each op is an actor; on, they are merged and fused");
 
-  Workload& steps = all.emplace_back(app, "mlp", "A training step of a small classifier", mlp);
-  steps.number("epochs", steps.flags.epochs, 0, 1000, "Train this long instead, and report the test accuracy");
+  for (Workload* steps : {&all.emplace_back(app, "mlp", "A training step of a small classifier", mlp),
+                          &all.emplace_back(app, "cnn", "A training step of a convolutional classifier", cnn)}) {
+    steps->number("epochs", steps->flags.epochs, 0, 1000, "Train this long instead, and report the test accuracy");
+  }
 
   all.emplace_back(app, "startup", "From the start of the process to the classifier's first step", startup);
 

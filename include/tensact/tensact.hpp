@@ -18,6 +18,7 @@
 #include <tensact/ops/error.hpp>
 #include <tensact/ops/gradients.hpp>
 #include <tensact/ops/graph.hpp>
+#include <tensact/ops/image.hpp>
 #include <tensact/ops/linalg.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/ops/op.hpp>
@@ -34,4 +35,6 @@
 #include <tensact/train/job.hpp>
 #include <tensact/train/layers.hpp>
 #include <tensact/train/optimizers.hpp>
+#include <tensact/train/recurrent.hpp>
+#include <tensact/train/schedules.hpp>
 #include <tensact/transport/keygen.hpp>

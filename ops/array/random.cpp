@@ -65,7 +65,9 @@ RandomStream stream_of(const KernelCall& call) {
   return {.key = static_cast<std::uint64_t>(call.attributes().integer("key")), .draw = call.draw()};
 }
 
-Specs drawn(DType dtype, const Attributes& attributes) {
+/// An input, if there is one, gives the shape.
+Specs drawn(DType dtype, std::span<const Spec> inputs, const Attributes& attributes) {
+  if (!inputs.empty()) return {{dtype, inputs[0].shape}};
   const Shape shape = attributes.shape("shape");
   if (!shape.is_known()) fail("every size of {} must be known", to_string(shape));
   return {{dtype, shape}};
@@ -85,11 +87,11 @@ DType type_for(const Attributes& attributes, std::initializer_list<double> numbe
 const Op uniform_op{
     .name = "random_uniform",
     .shape =
-        [](std::span<const Spec>, const Attributes& attributes) {
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
           const double low = attributes.get<double>("low");
           const double high = attributes.get<double>("high");
           if (low > high) fail("low, {}, is above high, {}", low, high);
-          return drawn(type_for(attributes, {low, high, high - low}), attributes);
+          return drawn(type_for(attributes, {low, high, high - low}), inputs, attributes);
         },
     .cpu =
         [](KernelCall& call) {
@@ -102,10 +104,10 @@ const Op uniform_op{
 const Op normal_op{
     .name = "random_normal",
     .shape =
-        [](std::span<const Spec>, const Attributes& attributes) {
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
           const double deviation = attributes.get<double>("deviation");
           if (deviation < 0) fail("the deviation, {}, is negative", deviation);
-          return drawn(type_for(attributes, {attributes.get<double>("mean"), deviation}), attributes);
+          return drawn(type_for(attributes, {attributes.get<double>("mean"), deviation}), inputs, attributes);
         },
     .cpu =
         [](KernelCall& call) {
@@ -119,11 +121,11 @@ const Op normal_op{
 const Op integers_op{
     .name = "random_integers",
     .shape =
-        [](std::span<const Spec>, const Attributes& attributes) {
+        [](std::span<const Spec> inputs, const Attributes& attributes) {
           const std::int64_t low = attributes.integer("low");
           const std::int64_t high = attributes.integer("high");
           if (low >= high) fail("there is no integer in [{}, {})", low, high);
-          return drawn(int64, attributes);
+          return drawn(int64, inputs, attributes);
         },
     .cpu = [](KernelCall& call) { integers_kernel(call, stream_of(call)); },
     .purity = Purity::random,
@@ -134,6 +136,14 @@ Value add_random(const Graph& graph, const Op& op, const Shape& shape, Attribute
   attributes.set("shape", as_attribute(shape));
   attributes.set("key", static_cast<std::int64_t>(store.next_random_key()));
   return store.add(op, {}, std::move(attributes), line)[0];
+}
+
+Value add_random_like(const Value& x, const Op& op, Attributes attributes, SourceLine line) {
+  if (!x.has_value()) refuse(line, op.name, "its input is an empty Value");
+  attributes.set("dtype", as_attribute(x.dtype()));
+  if (x.shape().is_known()) return add_random(x.graph(), op, x.shape(), std::move(attributes), line);
+  attributes.set("key", static_cast<std::int64_t>(GraphStore::of(x).next_random_key()));
+  return add_op(op, {x}, std::move(attributes), line);
 }
 
 }  // namespace
@@ -189,6 +199,14 @@ Value random_normal(const Graph& graph, DType dtype, const Shape& shape, double 
                     SourceLine line) {
   return add_random(graph, detail::normal_op, shape,
                     {{"dtype", as_attribute(dtype)}, {"mean", mean}, {"deviation", deviation}}, line);
+}
+
+Value random_uniform_like(const Value& x, double low, double high, SourceLine line) {
+  return detail::add_random_like(x, detail::uniform_op, {{"low", low}, {"high", high}}, line);
+}
+
+Value random_normal_like(const Value& x, double mean, double deviation, SourceLine line) {
+  return detail::add_random_like(x, detail::normal_op, {{"mean", mean}, {"deviation", deviation}}, line);
 }
 
 Value random_integers(const Graph& graph, const Shape& shape, std::int64_t low, std::int64_t high, SourceLine line) {

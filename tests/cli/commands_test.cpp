@@ -94,6 +94,22 @@ BOOST_AUTO_TEST_CASE(keygen_writes_a_private_key_and_keeps_an_existing_one) {
   BOOST_TEST(file_content(key) == content);
 }
 
+BOOST_AUTO_TEST_CASE(the_cnn_job_learns_the_same_weights_in_one_process_and_on_two_workers) {
+  const StripeImages data;
+  const ScratchDirectory scratch;
+  const auto weights = [&](const std::string& steps, const std::string& flag) {
+    const std::string run = scratch / (steps + flag);
+    ask_tensact({"train", "cnn", "--data", data.path(), "--batch-size", "16", "--steps", steps, flag, "2", "--run-dir",
+                 run, "--json"})
+        .json();
+    BOOST_TEST(ask_tensact({"export", run, "-o", run + "-model"}).status == 0);
+    return file_content(run + "-model/model.safetensors");
+  };
+  const std::string alone = weights("3", "--batches-per-step");
+  BOOST_CHECK(alone == weights("3", "--workers"));
+  BOOST_CHECK(alone != weights("2", "--batches-per-step"));
+}
+
 BOOST_AUTO_TEST_CASE(a_finished_run_can_be_asked_inspected_and_exported) {
   const StripeImages data;
   const ScratchDirectory scratch;

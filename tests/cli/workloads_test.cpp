@@ -42,6 +42,7 @@ BOOST_AUTO_TEST_CASE(matmul_counts_two_operations_for_each_term) {
 BOOST_AUTO_TEST_CASE(the_classifier_steps_and_learns) {
   BOOST_TEST(measure({"mlp"}, "ms/step")["steps"] == 3);
   BOOST_TEST(measure({"mlp", "--epochs", "3"}, "ms/step")["test_accuracy"] == 1);
+  BOOST_TEST(measure({"cnn"}, "ms/step")["steps"] == 3);
   BOOST_TEST(measure({"startup"}, "s")["metric"] == "time_to_first_step");
 }
 

@@ -3,6 +3,7 @@ op_case_sources = files('control_cases.cpp', 'op_table.cpp', 'tensors.cpp')
 subdir('math')
 subdir('array')
 subdir('linalg')
+subdir('image')
 subdir('passes')
 subdir('isa')
 

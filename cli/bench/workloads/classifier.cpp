@@ -1,4 +1,4 @@
-// The workloads that train the 784-512-256-10 classifier.
+// The workloads that train the classifiers of the `mlp` and `cnn` jobs.
 #include <cstdlib>
 #include <numeric>
 #include <tensact/ops/array.hpp>
@@ -20,15 +20,29 @@ std::shared_ptr<Dataset> fashion_mnist() {
   return idx_dataset(chosen != nullptr ? chosen : JobDefaults{}.data);
 }
 
+using Network = Value (*)(const Value& images);
+
+Value dense_network(const Value& images) {
+  return dense(relu(dense(relu(dense(images, 512, "dense0")), 256, "dense1")), 10, "dense2");
+}
+
+Value convolutional_network(const Value& images) {
+  Value x = reshape(images, {-1, 28, 28, 1});
+  x = max_pool(relu(conv(x, 32, 3, "conv0", {.padding = "same"})), 2);
+  x = max_pool(relu(conv(x, 64, 3, "conv1", {.padding = "same"})), 2);
+  return dense(relu(dense(flatten(x), 128, "dense0")), 10, "dense1");
+}
+
 struct Classifier {
+  Network network;
   std::shared_ptr<Dataset> data = fashion_mnist();
   /// Only full batches are used.
   std::int64_t batches_per_epoch = std::max<std::int64_t>(data->size(Split::train) / batch_size, 1);
 
-  Graph graph;
+  Graph graph{0};
   Value images = graph.placeholder("images", float32, {unknown, 784});
   Value labels = graph.placeholder("labels", int64, {unknown});
-  Value logits = dense(relu(dense(relu(dense(images, 512, "dense0")), 256, "dense1")), 10, "dense2");
+  Value logits = network(images);
   Value loss = mean(softmax_cross_entropy(logits, labels));
   Value step = Adam(1e-3).minimize(loss);
 
@@ -42,10 +56,10 @@ struct Classifier {
   }
 };
 
-/// The classifier, trained in this process.
+/// A classifier, trained in this process.
 class LocalTraining {
  public:
-  explicit LocalTraining(int threads) : executor_(model_.graph, {.threads = threads}) {
+  LocalTraining(Network network, int threads) : model_{network}, executor_(model_.graph, {.threads = threads}) {
     model_.data->prepare(Split::train);
   }
 
@@ -76,10 +90,8 @@ class LocalTraining {
   std::int64_t steps_ = 0;
 };
 
-}  // namespace
-
-Result mlp(const Flags& flags) {
-  LocalTraining training(flags.threads);
+Result train_locally(Network network, const Flags& flags) {
+  LocalTraining training(network, flags.threads);
   const auto step = [&] { training.step(); };
   if (flags.epochs == 0) return step_time(step, flags.seconds);
 
@@ -91,14 +103,19 @@ Result mlp(const Flags& flags) {
           {{"test_accuracy", training.test_accuracy()}, {"train_s", total(times)}, {"total_s", process_age_s()}}};
 }
 
+}  // namespace
+
+Result mlp(const Flags& flags) { return train_locally(dense_network, flags); }
+Result cnn(const Flags& flags) { return train_locally(convolutional_network, flags); }
+
 Result startup(const Flags& flags) {
-  LocalTraining training(flags.threads);
+  LocalTraining training(dense_network, flags.threads);
   training.step();
   return {"time_to_first_step", process_age_s(), "s"};
 }
 
 Result replicated_mlp(const Flags& flags) {
-  const Classifier classifier;
+  const Classifier classifier{dense_network};
   const Model model{.step = classifier.step,
                     .loss = classifier.loss,
                     .examples_per_epoch = classifier.batches_per_epoch * batch_size,

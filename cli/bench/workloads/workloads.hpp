@@ -52,6 +52,8 @@ Result mlp(const Flags& flags);
 /// From the start of the process to the end of the classifier's first step.
 Result startup(const Flags& flags);
 Result replicated_mlp(const Flags& flags);
+/// The same steps as `mlp`, of the classifier with two convolution blocks.
+Result cnn(const Flags& flags);
 
 /// Replicated steps that only read the variables and push them back, scaled.
 Result null_step(const Flags& flags);

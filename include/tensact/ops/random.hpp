@@ -10,8 +10,11 @@ namespace tensact {
 /// Floating numbers in [low, high).
 Value random_uniform(const Graph& graph, DType dtype, const Shape& shape, double low = 0, double high = 1,
                      SourceLine line = {});
+/// The same, with the type of `x` and the shape that it has when the graph runs.
+Value random_uniform_like(const Value& x, double low = 0, double high = 1, SourceLine line = {});
 Value random_normal(const Graph& graph, DType dtype, const Shape& shape, double mean = 0, double deviation = 1,
                     SourceLine line = {});
+Value random_normal_like(const Value& x, double mean = 0, double deviation = 1, SourceLine line = {});
 /// int64 numbers in [low, high).
 Value random_integers(const Graph& graph, const Shape& shape, std::int64_t low, std::int64_t high,
                       SourceLine line = {});

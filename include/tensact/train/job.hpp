@@ -33,10 +33,14 @@ class Trainer {
     return values;
   }
 
+  /// A bool scalar, for `dropout` and `batch_norm`: true in training, and false while the metrics are computed.
+  Value training(SourceLine line = {});
+
   /// A scalar that is a mean over its batch. Its mean over the test split is reported as "test_" and the name.
   void metric(const std::string& name, const Value& value, SourceLine line = {});
-  /// `--optimizer` and `--learning-rate` override their parts of `optimizer`.
-  void minimize(const Value& loss, const Optimizer& optimizer, SourceLine line = {});
+  /// `--optimizer` and `--learning-rate` override their parts of `optimizer`. Its schedule stays.
+  void minimize(const Value& loss, const Optimizer& optimizer, const MinimizeOptions& options = {},
+                SourceLine line = {});
 
  private:
   friend class Job;

@@ -1,11 +1,15 @@
 // Layers and metrics, built from ordinary ops.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tensact/ops/image.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
+#include <utility>
+#include <variant>
 
 namespace tensact {
 
@@ -19,6 +23,64 @@ struct DenseOptions {
 /// `name/kernel` (inputs x units) and `name/bias` (zeros).
 Value dense(const Value& x, std::int64_t units, const std::string& name, const DenseOptions& options = {},
             SourceLine line = {});
+
+/// Those of `conv2d`, then those of `dense`.
+struct ConvOptions {
+  Size2d stride = 1;
+  Padding padding = 0;
+  Size2d dilation = 1;
+  std::int64_t groups = 1;
+  std::optional<Initializer> initializer;
+  bool bias = true;
+};
+
+/// `conv2d(x, kernel) + bias`, with `channels` outputs. It makes the variables `name/kernel` (window height x width x
+/// inputs of a group x channels) and `name/bias` (zeros).
+Value conv(const Value& x, std::int64_t channels, Size2d window, const std::string& name,
+           const ConvOptions& options = {}, SourceLine line = {});
+
+/// Each example as one row. All sizes but the first must be known.
+Value flatten(const Value& x, SourceLine line = {});
+
+/// A plain bool, or a bool scalar such as `Trainer::training()`, with which each run decides.
+struct Flag {
+  Flag(std::same_as<bool> auto fixed) : content(fixed) {}
+  Flag(Value value) : content(std::move(value)) {}
+
+  /// Whether it is that plain bool.
+  bool is(bool fixed) const { return std::holds_alternative<bool>(content) && std::get<bool>(content) == fixed; }
+
+  std::variant<bool, Value> content;
+};
+
+/// In training, it zeroes each element with probability `rate`, and divides the others by 1 - rate. Otherwise it gives
+/// `x`. In a job, the choice depends only on the seed and the batch.
+Value dropout(const Value& x, double rate, const Flag& training, SourceLine line = {});
+
+struct BatchNormOptions {
+  /// How far a step moves the running statistics towards its own.
+  double momentum = 0.1;
+  double epsilon = 1e-5;
+  /// Whether it ends with `* scale + bias`, from the variables `name/scale` (ones) and `name/bias` (zeros).
+  bool affine = true;
+};
+
+/// Gives each channel, along the last axis, mean 0 and variance 1 over all other axes: by the batch's own statistics in
+/// training, and otherwise by `name/running_mean` and `name/running_variance`, which are not trainable.
+///
+/// A run that computes the output in training also moves those two, unless a channel has fewer than two numbers. A
+/// replicated step moves them once, towards the weighted mean of the statistics of its contributions.
+Value batch_norm(const Value& x, const Flag& training, const std::string& name, const BatchNormOptions& options = {},
+                 SourceLine line = {});
+
+struct LayerNormOptions {
+  double epsilon = 1e-5;
+  /// As for `batch_norm`.
+  bool affine = true;
+};
+
+/// Gives each row, along the last axis, mean 0 and variance 1.
+Value layer_norm(const Value& x, const std::string& name, const LayerNormOptions& options = {}, SourceLine line = {});
 
 /// The share of rows whose largest logit is that of the labelled class: a float32 scalar. `labels` holds class ids, and
 /// has the shape of `logits` without the last axis.

@@ -7,9 +7,28 @@
 #include <string_view>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
+#include <tensact/train/schedules.hpp>
 #include <vector>
 
 namespace tensact {
+
+struct Clipped {
+  Values grads;
+  /// Before clipping: a float32 scalar, or float64 if a gradient is.
+  Value norm;
+};
+
+/// Scales all gradients by min(1, limit / (norm + 1e-6)), where `norm` is the Euclidean norm of them all together.
+/// Those without a value stay so.
+Clipped clip_by_global_norm(const Values& grads, double limit, SourceLine line = {});
+
+/// In replicated training, each contribution is clipped by itself, on its worker.
+struct MinimizeOptions {
+  /// For `clip_by_global_norm`.
+  std::optional<double> clip_norm;
+  /// Then each element is limited to this distance from 0.
+  std::optional<double> clip_value;
+};
 
 /// The classes derived from this one only construct it, so they can be copied into an `Optimizer`.
 class Optimizer {
@@ -18,20 +37,24 @@ class Optimizer {
   Optimizer(std::string name, UpdateRule rule);
   /// For a rule with a learning rate, which `with_rate`, and so a job's `--learning-rate`, can then replace.
   Optimizer(std::string name, double rate, std::function<UpdateRule(double rate)> rule_for);
+  /// The same, for a rate that may follow a schedule. The rule gets it as a float64 scalar.
+  Optimizer(std::string name, LearningRate rate, std::function<void(Update&, const Value& rate)> rule);
 
   const std::string& name() const { return name_; }
-  std::optional<double> rate() const { return rate_; }
+  const std::optional<LearningRate>& learning_rate() const { return rate_; }
+  /// The base rate, which `with_rate` replaces. A schedule stays.
+  std::optional<double> rate() const { return rate_ ? std::optional(rate_->base()) : std::nullopt; }
   Optimizer with_rate(double rate) const;
 
   /// One effect that updates every trainable variable on which `loss` depends. It is an error if there is none.
-  Value minimize(const Value& loss, SourceLine line = {}) const;
+  Value minimize(const Value& loss, const MinimizeOptions& options = {}, SourceLine line = {}) const;
   /// One effect that updates each variable with its gradient. A variable whose gradient has no value is left alone.
   Value apply(const Values& grads, const std::vector<Variable>& variables, SourceLine line = {}) const;
 
  private:
   std::string name_;
   UpdateRule rule_;
-  std::optional<double> rate_;
+  std::optional<LearningRate> rate_;
   std::function<UpdateRule(double)> rule_for_;
 };
 
@@ -43,7 +66,7 @@ struct SGDOptions {
 
 class SGD : public Optimizer {
  public:
-  explicit SGD(double rate = 1e-3, double momentum = 0, const SGDOptions& options = {});
+  explicit SGD(const LearningRate& rate = 1e-3, double momentum = 0, const SGDOptions& options = {});
 };
 
 struct AdagradOptions {
@@ -56,7 +79,7 @@ struct AdagradOptions {
 
 class Adagrad : public Optimizer {
  public:
-  explicit Adagrad(double rate = 1e-2, const AdagradOptions& options = {});
+  explicit Adagrad(const LearningRate& rate = 1e-2, const AdagradOptions& options = {});
 };
 
 struct RMSPropOptions {
@@ -71,7 +94,7 @@ struct RMSPropOptions {
 
 class RMSProp : public Optimizer {
  public:
-  explicit RMSProp(double rate = 1e-2, const RMSPropOptions& options = {});
+  explicit RMSProp(const LearningRate& rate = 1e-2, const RMSPropOptions& options = {});
 };
 
 struct AdamOptions {
@@ -83,7 +106,7 @@ struct AdamOptions {
 
 class Adam : public Optimizer {
  public:
-  explicit Adam(double rate = 1e-3, const AdamOptions& options = {});
+  explicit Adam(const LearningRate& rate = 1e-3, const AdamOptions& options = {});
 };
 
 struct AdamWOptions {
@@ -96,10 +119,10 @@ struct AdamWOptions {
 
 class AdamW : public Optimizer {
  public:
-  explicit AdamW(double rate = 1e-3, const AdamWOptions& options = {});
+  explicit AdamW(const LearningRate& rate = 1e-3, const AdamWOptions& options = {});
 };
 
 /// "sgd", "momentum", "nesterov" (both with momentum 0.9), "adagrad", "rmsprop", "adam" or "adamw", with its defaults.
-Optimizer optimizer_named(std::string_view name, double rate);
+Optimizer optimizer_named(std::string_view name, const LearningRate& rate);
 
 }  // namespace tensact

@@ -1,0 +1,107 @@
+// The conv2d op takes (images, filter). The two ops of its gradient take the output's gradient too, and use the input
+// that they stand for only for its shape. Any two of the three ops are the gradients of the third.
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+#include "ops/image/convolve.hpp"
+#include "ops/image/sweep.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+Convolution convolution(const Spec& images, const Spec& filter, const Attributes& attributes) {
+  if (filter.shape.rank() != 4) {
+    fail("expected a filter of shape [height, width, inputs, outputs], not {}", to_string(filter.shape));
+  }
+  Convolution conv{.sweep = sweep_over(images, {filter.shape[0], filter.shape[1]}, attributes),
+                   .groups = attributes.integer("groups"),
+                   .outputs = filter.shape[3]};
+  if (filter.dtype != images.dtype) {
+    fail("types differ: images of {} and a filter of {}; cast one of them", to_string(images), to_string(filter));
+  }
+  const std::int64_t channels = conv.sweep.channels;
+  const auto divides = [&](std::int64_t count) { return count == unknown || count % conv.groups == 0; };
+  if (conv.groups < 1 || !divides(channels) || !divides(conv.outputs)) {
+    fail("can't cut the channels of the images, {}, and the outputs of the filter, {}, into {} groups",
+         to_string(images.shape), to_string(filter.shape), conv.groups);
+  }
+  conv.sweep.patch_channels = filter.shape[2];
+  if (channels != unknown && filter.shape[2] != unknown && channels / conv.groups != filter.shape[2]) {
+    fail("the images, {}, have {} channels{}, but the filter, {}, takes {}", to_string(images.shape),
+         channels / conv.groups, conv.groups == 1 ? "" : " in each group", to_string(filter.shape), filter.shape[2]);
+  }
+  return conv;
+}
+
+Specs conv_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  const Convolution conv = convolution(inputs[0], inputs[1], attributes);
+  return {{inputs[0].dtype, output_shape(conv.sweep, conv.outputs)}};
+}
+
+template <std::size_t Input>
+Specs gradient_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  require_like(inputs[2], conv_shape(inputs, attributes)[0]);
+  return {inputs[Input]};
+}
+
+enum class Wanted : std::uint8_t { output, image_gradient, filter_gradient };
+
+template <Wanted What>
+void run_conv(KernelCall& call) {
+  Tensor& out = call.output();
+  if (call.input(0).size() == 0 || call.input(1).size() == 0) {
+    std::ranges::fill(out.mutable_bytes(), std::byte{0});
+    return;
+  }
+  const Convolution conv = convolution(spec_of(call.input(0)), spec_of(call.input(1)), call.attributes());
+  dispatch_floating(out.dtype(), [&]<class T> {
+    const auto input = [&](std::size_t i) { return call.input(i).values<T>().data(); };
+    T* const to = out.mutable_values<T>().data();
+    if (What == Wanted::output) convolve(conv, input(0), input(1), to, call.parallel());
+    if (What == Wanted::image_gradient) image_gradient(conv, input(2), input(1), to, call.parallel());
+    if (What == Wanted::filter_gradient) filter_gradient(conv, input(0), input(2), to, call.parallel());
+  });
+}
+
+/// The gradient rule of the op that computes operand `Result` of (images, filter, pixels) from the other two.
+template <std::size_t Result>
+Values conv_gradient(const Backward& b);
+
+const Op conv_op{.name = "conv2d", .shape = conv_shape, .gradient = conv_gradient<2>, .cpu = run_conv<Wanted::output>};
+const Op image_gradient_op{
+    .name = "conv2d_image_gradient",
+    .shape = gradient_shape<0>,
+    .gradient = conv_gradient<0>,
+    .cpu = run_conv<Wanted::image_gradient>,
+};
+const Op filter_gradient_op{
+    .name = "conv2d_filter_gradient",
+    .shape = gradient_shape<1>,
+    .gradient = conv_gradient<1>,
+    .cpu = run_conv<Wanted::filter_gradient>,
+};
+
+template <std::size_t Result>
+Values conv_gradient(const Backward& b) {
+  Values operands = b.inputs;
+  operands.resize(3);
+  operands[Result] = b.upstream();
+  const auto is_wanted = [&](std::size_t i) { return i != Result && b.wanted[i]; };
+  Values gradients(b.inputs.size());
+  if (is_wanted(0)) gradients[0] = add_op(image_gradient_op, operands, b.attributes, {});
+  if (is_wanted(1)) gradients[1] = add_op(filter_gradient_op, operands, b.attributes, {});
+  if (is_wanted(2)) gradients[2] = add_op(conv_op, {operands[0], operands[1]}, b.attributes, {});
+  return gradients;
+}
+
+}  // namespace
+}  // namespace detail
+
+Value conv2d(const Value& x, const Value& filter, const Conv2dOptions& options, SourceLine line) {
+  Attributes attributes = detail::sweep_attributes(options.stride, options.padding, options.dilation, false);
+  attributes.set("groups", options.groups);
+  return detail::add_op(detail::conv_op, {x, filter}, std::move(attributes), line);
+}
+
+}  // namespace tensact

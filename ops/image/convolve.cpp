@@ -1,0 +1,230 @@
+// With the patch of each window as a row of a matrix, a convolution is that matrix times the filter. Each thread makes
+// the matrix a tile at a time, so it never leaves the cache.
+#include "ops/image/convolve.hpp"
+
+#include "ops/array/fold.hpp"
+#include "ops/image/sweep.hpp"
+#include "ops/linalg/gemm.hpp"
+
+namespace tensact::detail {
+namespace {
+
+using Index = std::int64_t;
+
+/// With fewer rows, packing the filter would take much of a product's time.
+constexpr Index least_rows = 96;
+/// With fewer columns, making the patches would.
+constexpr Index least_columns = 64;
+
+Index length(Stretch stretch) { return stretch.end - stretch.begin; }
+Index patch_size(const ImageSweep& sweep) { return taps_of(sweep) * sweep.patch_channels; }
+Index group_outputs(const Convolution& conv) { return conv.outputs / conv.groups; }
+bool is_depthwise(const Convolution& conv) { return conv.groups == conv.sweep.channels && conv.groups == conv.outputs; }
+
+/// How many pieces the work is worth, up to `most`.
+Index worth_pieces(const Convolution& conv, Index most) {
+  const double multiplies =
+      static_cast<double>(pixels_of(conv.sweep)) * static_cast<double>(patch_size(conv.sweep) * conv.outputs);
+  return static_cast<Index>(std::clamp(multiplies / least_piece_multiplies, 1.0, static_cast<double>(most)));
+}
+
+/// Several pieces a thread even out threads that start late or run slowly.
+Index wanted_pieces(const Convolution& conv, const Parallel& parallel) {
+  return worth_pieces(conv, Index{16} * parallel.threads());
+}
+
+/// Into how many slices to cut a group's outputs, so that `pieces` become about `wanted`.
+Index output_slices(const Convolution& conv, Index pieces, Index wanted) {
+  return std::max<Index>(std::min(wanted / (4 * pieces), group_outputs(conv) / least_columns), 1);
+}
+
+/// The pixels of a tile: what fits in the cache, unless that is too few, and then what fits in memory.
+template <class T>
+Index tile_rows(const ImageSweep& sweep) {
+  constexpr Index cached_bytes = Index{256} << 10;
+  constexpr Index most_bytes = Index{16} << 20;
+  const Index row_bytes = patch_size(sweep) * Index{sizeof(T)};
+  return std::min(std::clamp<Index>(cached_bytes / row_bytes, least_rows, 4 * least_rows),
+                  divide_up(most_bytes, row_bytes));
+}
+
+/// Some pixels, cut into tiles of at most `most_rows`, and the memory for the patches of one.
+template <class T>
+class Tiles {
+ public:
+  Tiles(const ImageSweep& sweep, Stretch pixels, Index most_rows)
+      : sweep_(sweep),
+        pixels_(pixels),
+        most_rows_(most_rows),
+        scratch_(dtype_of<T>, {std::min(most_rows, length(pixels)), patch_size(sweep)}) {}
+
+  Index size() const { return divide_up(length(pixels_), most_rows_); }
+  Stretch operator[](Index index) const {
+    const Stretch part = part_of(length(pixels_), size(), index);
+    return {pixels_.begin + part.begin, pixels_.begin + part.end};
+  }
+
+  T* scratch() { return scratch_.mutable_values<T>().data(); }
+
+  /// `images` points at the first channel of a group.
+  Factor<T> patches(Stretch tile, const T* images) {
+    if (is_plain(sweep_.rows) && is_plain(sweep_.columns))
+      return {images + tile.begin * sweep_.channels, sweep_.channels};
+    image_loop<T>().copy_patches(sweep_, {.pixels = tile}, images, scratch());
+    return {scratch(), patch_size(sweep_)};
+  }
+
+ private:
+  /// Whether each window is just its own pixel.
+  static bool is_plain(const Sweep& axis) {
+    return axis.window == 1 && axis.stride == 1 && axis.before == 0 && axis.output == axis.input;
+  }
+
+  ImageSweep sweep_;
+  Stretch pixels_;
+  Index most_rows_;
+  Tensor scratch_;
+};
+
+/// The outputs of slice number `index`, counted through all groups, and the first input channel that they read.
+struct OutputSlice {
+  OutputSlice(const Convolution& conv, Index slices, Index index)
+      : first_channel(index / slices * conv.sweep.patch_channels),
+        first(index / slices * group_outputs(conv) + part_of(group_outputs(conv), slices, index % slices).begin),
+        count(length(part_of(group_outputs(conv), slices, index % slices))) {}
+
+  Index first_channel;
+  Index first;
+  Index count;
+};
+
+/// Into how many runs of pixels the sum for the filter's gradient is cut. The shapes alone decide it, as it decides the
+/// rounding. Each run has a filter of its own to sum into.
+Index partial_sums(const Convolution& conv) {
+  constexpr Index most_sums = 64;
+  constexpr Index most_elements = Index{1} << 23;
+  const Index most = std::min(
+      {most_sums, pixels_of(conv.sweep) / (2 * least_rows), most_elements / (patch_size(conv.sweep) * conv.outputs)});
+  return worth_pieces(conv, std::max<Index>(most, 1));
+}
+
+/// Fills `sums` with the filter's gradient from each of `runs` runs of pixels. If those are too few for the threads,
+/// the filter is cut up too, which changes no sum.
+template <class T>
+void multiply_runs(const Convolution& conv, Index runs, const T* images, const T* pixels, T* sums,
+                   const Parallel& parallel) {
+  const Index wanted = wanted_pieces(conv, parallel);
+  const Index slices = output_slices(conv, runs * conv.groups, wanted);
+  const Index columns = conv.groups * slices;
+  const Index layers = 4 * runs * columns < wanted ? conv.sweep.rows.window : 1;
+  parallel.parallel_for(runs * layers * columns, [&](Index index) {
+    const OutputSlice slice(conv, slices, index % columns);
+    const Index layer = index / columns % layers;
+    ImageSweep sweep = conv.sweep;
+    sweep.rows.window /= layers;
+    sweep.rows.before -= layer * sweep.rows.dilation;
+    Tiles<T> tiles(sweep, part_of(pixels_of(sweep), runs, index / columns / layers), tile_rows<T>(conv.sweep));
+    for (Index i = 0; i < tiles.size(); ++i) {
+      const Factor<T> patches = tiles.patches(tiles[i], images + slice.first_channel);
+      gemm<T>({.m = patch_size(sweep),
+               .n = slice.count,
+               .k = length(tiles[i]),
+               .a = {patches.data, patches.stride, true},
+               .b = {pixels + tiles[i].begin * conv.outputs + slice.first, conv.outputs},
+               .c = sums + index / columns * patch_size(sweep) * conv.outputs + slice.first,
+               .c_stride = conv.outputs,
+               .accumulate = i > 0},
+              Parallel{});
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
+  const ImageSweep& sweep = conv.sweep;
+  if (is_depthwise(conv)) {
+    for_pixels(sweep, parallel,
+               [&](const Band& band) { image_loop<T>().depthwise(sweep, band, images, filter, pixels); });
+    return;
+  }
+  const Index wanted = wanted_pieces(conv, parallel);
+  const Index runs = std::min(divide_up(wanted, conv.groups), divide_up(pixels_of(sweep), least_rows));
+  const Index slices = output_slices(conv, runs * conv.groups, wanted);
+  const Index columns = conv.groups * slices;
+  parallel.parallel_for(runs * columns, [&](Index index) {
+    const OutputSlice slice(conv, slices, index / runs);
+    Tiles<T> tiles(sweep, part_of(pixels_of(sweep), runs, index % runs), tile_rows<T>(sweep));
+    for (Index i = 0; i < tiles.size(); ++i) {
+      gemm<T>({.m = length(tiles[i]),
+               .n = slice.count,
+               .k = patch_size(sweep),
+               .a = tiles.patches(tiles[i], images + slice.first_channel),
+               .b = {filter + slice.first, conv.outputs},
+               .c = pixels + tiles[i].begin * conv.outputs + slice.first,
+               .c_stride = conv.outputs},
+              Parallel{});
+    }
+  });
+}
+
+template <class T>
+void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
+  const ImageSweep& sweep = conv.sweep;
+  if (is_depthwise(conv)) {
+    sum_by_bands(sweep, cached_bands(sweep), images, parallel,
+                 [&](const Band& band) { image_loop<T>().add_depthwise_image(sweep, band, pixels, filter, images); });
+    return;
+  }
+  // Bands within an image repeat some work, so there are only as many as the threads need.
+  const Index wanted =
+      std::min({wanted_pieces(conv, parallel), std::max<Index>(sweep.batch, 2 * Index{parallel.threads()}),
+                divide_up(2 * pixels_of(sweep), least_rows)});
+  sum_by_bands(sweep, wanted, images, parallel, [&](const Band& band) {
+    Tiles<T> tiles(sweep, band.pixels, tile_rows<T>(sweep));
+    for (Index i = 0; i < tiles.size(); ++i) {
+      for (Index group = 0; group < conv.groups; ++group) {
+        const OutputSlice slice(conv, 1, group);
+        gemm<T>({.m = length(tiles[i]),
+                 .n = patch_size(sweep),
+                 .k = slice.count,
+                 .a = {pixels + tiles[i].begin * conv.outputs + slice.first, conv.outputs},
+                 .b = {filter + slice.first, conv.outputs, true},
+                 .c = tiles.scratch(),
+                 .c_stride = patch_size(sweep)},
+                Parallel{});
+        image_loop<T>().add_patches(sweep, {tiles[i], band.lines}, tiles.scratch(), images + slice.first_channel);
+      }
+    }
+  });
+}
+
+template <class T>
+void filter_gradient(const Convolution& conv, const T* images, const T* pixels, T* filter, const Parallel& parallel) {
+  const Index runs = partial_sums(conv);
+  const Index size = patch_size(conv.sweep) * conv.outputs;
+  Tensor partial(dtype_of<T>, {runs == 1 ? 0 : runs, size});
+  T* const sums = runs == 1 ? filter : partial.mutable_values<T>().data();
+  if (is_depthwise(conv)) {
+    parallel.parallel_for(runs, [&](Index run) {
+      std::fill_n(sums + run * size, size, T{0});
+      const Band band{.pixels = part_of(pixels_of(conv.sweep), runs, run)};
+      image_loop<T>().add_depthwise_filter(conv.sweep, band, images, pixels, sums + run * size);
+    });
+  } else {
+    multiply_runs(conv, runs, images, pixels, sums, parallel);
+  }
+  if (runs == 1) return;
+  const Tensor total = fold(Fold::sum, std::move(partial), {1, size}, parallel);
+  std::ranges::copy(total.values<T>(), filter);
+}
+
+template void convolve(const Convolution&, const float*, const float*, float*, const Parallel&);
+template void convolve(const Convolution&, const double*, const double*, double*, const Parallel&);
+template void image_gradient(const Convolution&, const float*, const float*, float*, const Parallel&);
+template void image_gradient(const Convolution&, const double*, const double*, double*, const Parallel&);
+template void filter_gradient(const Convolution&, const float*, const float*, float*, const Parallel&);
+template void filter_gradient(const Convolution&, const double*, const double*, double*, const Parallel&);
+
+}  // namespace tensact::detail

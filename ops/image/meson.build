@@ -1,0 +1,2 @@
+library_sources += files('conv.cpp', 'convolve.cpp', 'pool.cpp', 'sweep.cpp')
+isa_sources += files('image_loops.cpp')

@@ -1,0 +1,139 @@
+// Pooling. The first input of each op is the images, if only for their shape. For given images, an op that pools is
+// linear in its last input, and the op that spreads is its transpose, so each is the other's gradient.
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+#include "ops/image/sweep.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+/// The loops number a window's taps in floating point.
+constexpr std::int64_t most_taps = std::int64_t{1} << 24;
+
+ImageSweep pooling(const Spec& images, const Attributes& attributes) {
+  const auto& window = attributes.get<Integers>("window");
+  const auto& padding = attributes.get<Integers>("padding");
+  if (window[0] < 1 || window[1] < 1 || window[0] > most_taps / window[1]) {
+    fail("the window must have from 1 to {} pixels, but is {} x {}", most_taps, window[0], window[1]);
+  }
+  if (padding[0] > window[0] / 2 || padding[1] > window[1] / 2) {
+    fail("the padding, {} x {}, is more than half of the window, {} x {}", padding[0], padding[1], window[0],
+         window[1]);
+  }
+  ImageSweep sweep = sweep_over(images, {window[0], window[1]}, attributes);
+  sweep.counts_padding = attributes.flag("count_include_pad");
+  return sweep;
+}
+
+Specs pooled_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  const ImageSweep sweep = pooling(inputs[0], attributes);
+  require_like(inputs.back(), inputs[0]);
+  return {{inputs[0].dtype, output_shape(sweep, sweep.channels)}};
+}
+
+Specs spread_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  require_like(inputs[1], pooled_shape(inputs.first(1), attributes)[0]);
+  return {inputs[0]};
+}
+
+enum class Pooling : std::uint8_t { maximum, average };
+
+template <class T>
+struct Operands {
+  explicit Operands(KernelCall& call)
+      : sweep(pooling(spec_of(call.input(0)), call.attributes())),
+        images(call.input(0).values<T>().data()),
+        last(call.input(call.input_count() - 1).values<T>().data()),
+        out(call.output().mutable_values<T>().data()) {}
+
+  ImageSweep sweep;
+  const T* images;
+  const T* last;
+  T* out;
+};
+
+template <Pooling Kind>
+void run_pool(KernelCall& call) {
+  dispatch_floating(call.output_spec().dtype, [&]<class T> {
+    const Operands<T> o(call);
+    if (call.input(0).size() == 0) return;
+    for_pixels(o.sweep, call.parallel(), [&](const Band& band) {
+      if (Kind == Pooling::average) {
+        image_loop<T>().average(o.sweep, band, o.images, o.out);
+      } else {
+        image_loop<T>().read_at_maximum(o.sweep, band, o.images, o.last, o.out);
+      }
+    });
+  });
+}
+
+template <Pooling Kind>
+void run_spread(KernelCall& call) {
+  dispatch_floating(call.output_spec().dtype, [&]<class T> {
+    const Operands<T> o(call);
+    if (call.input(0).size() == 0) return;
+    sum_by_bands(o.sweep, cached_bands(o.sweep), o.out, call.parallel(), [&](const Band& band) {
+      if (Kind == Pooling::average) {
+        image_loop<T>().add_shares(o.sweep, band, o.last, o.out);
+      } else {
+        image_loop<T>().add_at_maximum(o.sweep, band, o.images, o.last, o.out);
+      }
+    });
+  });
+}
+
+/// The gradient of the last input is what `op` makes of `inputs`.
+Values to_last_input(const Backward& b, const Op& op, const Values& inputs) {
+  Values gradients(b.inputs.size());
+  if (b.wanted.back()) gradients.back() = add_op(op, inputs, b.attributes, {});
+  return gradients;
+}
+
+Values max_pool_gradient(const Backward& b);
+Values avg_pool_gradient(const Backward& b);
+
+/// With a second input, it reads that where the first has its maxima.
+const Op max_pool_op{
+    .name = "max_pool", .shape = pooled_shape, .gradient = max_pool_gradient, .cpu = run_pool<Pooling::maximum>};
+const Op avg_pool_op{
+    .name = "avg_pool", .shape = pooled_shape, .gradient = avg_pool_gradient, .cpu = run_pool<Pooling::average>};
+
+const Op max_spread_op{
+    .name = "max_pool_gradient",
+    .shape = spread_shape,
+    .gradient = [](const Backward& b) { return to_last_input(b, max_pool_op, {b.input(0), b.upstream()}); },
+    .cpu = run_spread<Pooling::maximum>,
+};
+const Op avg_spread_op{
+    .name = "avg_pool_gradient",
+    .shape = spread_shape,
+    .gradient = [](const Backward& b) { return to_last_input(b, avg_pool_op, {b.upstream()}); },
+    .cpu = run_spread<Pooling::average>,
+};
+
+Values max_pool_gradient(const Backward& b) { return to_last_input(b, max_spread_op, {b.input(0), b.upstream()}); }
+Values avg_pool_gradient(const Backward& b) { return to_last_input(b, avg_spread_op, {b.input(0), b.upstream()}); }
+
+Value add_pool(const Op& op, const Value& x, Size2d window, const PoolOptions& options, SourceLine line) {
+  const Size2d stride{options.stride.height == 0 ? window.height : options.stride.height,
+                      options.stride.width == 0 ? window.width : options.stride.width};
+  Attributes attributes = sweep_attributes(stride, options.padding, 1, options.ceil_mode);
+  attributes.set("window", both_of(window));
+  attributes.set("count_include_pad", as_attribute(options.count_include_pad));
+  return add_op(op, {x}, std::move(attributes), line);
+}
+
+}  // namespace
+}  // namespace detail
+
+Value max_pool(const Value& x, Size2d window, const PoolOptions& options, SourceLine line) {
+  return detail::add_pool(detail::max_pool_op, x, window, options, line);
+}
+
+Value avg_pool(const Value& x, Size2d window, const PoolOptions& options, SourceLine line) {
+  return detail::add_pool(detail::avg_pool_op, x, window, options, line);
+}
+
+}  // namespace tensact

@@ -1,0 +1,1 @@
+op_case_sources += files('image_cases.cpp')
