@@ -15,6 +15,7 @@
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
 #include <tensact/ops/dot.hpp>
+#include <tensact/ops/embedding.hpp>
 #include <tensact/ops/error.hpp>
 #include <tensact/ops/gradients.hpp>
 #include <tensact/ops/graph.hpp>
@@ -26,6 +27,7 @@
 #include <tensact/ops/random.hpp>
 #include <tensact/ops/shape.hpp>
 #include <tensact/ops/softmax.hpp>
+#include <tensact/ops/sparse.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>

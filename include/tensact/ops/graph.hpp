@@ -42,6 +42,14 @@ class Graph {
   Variable variable(const std::string& name, Tensor initial, const VariableOptions& options = {}, SourceLine line = {});
   Variable variable(const std::string& name, DType dtype, const Shape& shape, const Initializer& initializer,
                     const VariableOptions& options = {}, SourceLine line = {});
+  /// With the type and shape of the file that `from_file` was given.
+  Variable variable(const std::string& name, const Initializer& file, const VariableOptions& options = {},
+                    SourceLine line = {});
+  /// A table with a row of the shape `row` for any int64 id. A row has its initial value, which depends on its id,
+  /// until it is first updated, and takes memory only from then on. The table can be looked up and updated, but not
+  /// read whole.
+  Variable growing_table(const std::string& name, DType dtype, const Shape& row, const Initializer& initializer,
+                         const VariableOptions& options = {}, SourceLine line = {});
   /// In the order in which they were made.
   std::vector<Variable> variables() const;
 

@@ -7,19 +7,21 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <tensact/ops/attributes.hpp>
 #include <tensact/ops/value.hpp>
 
 namespace tensact {
 
 namespace detail {
 struct RuleBuilder;
-}
+struct StoredTable;
+}  // namespace detail
 
 /// How a variable gets its first value. Each shard draws its own rows, and a random element depends only on the
 /// graph's seed, the variable's name and the element's position.
 class Initializer {
  public:
-  enum class Kind : std::uint8_t { constant, uniform, normal };
+  enum class Kind : std::uint8_t { constant, uniform, normal, file };
 
   static Initializer constant(double value) { return {Kind::constant, value, 0}; }
   static Initializer uniform(double low, double high) { return {Kind::uniform, low, high}; }
@@ -27,11 +29,14 @@ class Initializer {
 
  private:
   friend class Graph;
+  friend struct detail::StoredTable;
   Initializer(Kind kind, double first, double second) : kind_(kind), first_(first), second_(second) {}
 
   Kind kind_;
   double first_;
   double second_;
+  /// For a file: "dtype", "shape", and what a shard needs to find its rows.
+  Attributes file_;
 };
 
 struct VariableOptions {
