@@ -20,6 +20,9 @@ struct SparseRows {
 /// The rows of a sparse value that may differ from zero.
 SparseRows sparse_rows(const Value& x, SourceLine line = {});
 
+/// The value of that shape which is zero but for these rows. Those of a repeated id are summed.
+Value make_sparse(const Value& ids, const Value& rows, const Shape& shape, SourceLine line = {});
+
 /// The same elements, as an ordinary value, and without a warning.
 Value to_dense(const Value& x, SourceLine line = {});
 
