@@ -6,10 +6,13 @@ library_sources += files(
   'idx.cpp',
   'input_stream.cpp',
   'json.cpp',
+  'load_report.cpp',
   'manifest.cpp',
   'manifest_text.cpp',
+  'npy.cpp',
   'run_directory.cpp',
   'safetensors.cpp',
+  'stored_array.cpp',
   'stored_checkpoint.cpp',
   'trace.cpp',
 )
