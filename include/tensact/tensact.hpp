@@ -12,6 +12,7 @@
 #include <tensact/coordinator/training.hpp>
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/idx.hpp>
+#include <tensact/formats/tables.hpp>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
 #include <tensact/ops/dot.hpp>
