@@ -46,6 +46,7 @@ bench_workloads = static_library('bench_workloads',
   'bench/workloads/kernels.cpp',
   'bench/workloads/pipeline.cpp',
   'bench/workloads/timing.cpp',
+  'bench/workloads/vectors.cpp',
   dependencies: console,
 )
 

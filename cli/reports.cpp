@@ -6,6 +6,7 @@
 #include <tensact/coordinator/status.hpp>
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/idx.hpp>
+#include <tensact/formats/tables.hpp>
 #include <tensact/ops/error.hpp>
 
 #include "console/program.hpp"
@@ -127,6 +128,48 @@ std::string idx_report(const std::filesystem::path& file, bool as_json) {
                      to_string(array.shape()), console::byte_size(static_cast<double>(array.bytes().size())), crc);
 }
 
+Json json_of(const std::filesystem::path& file, const TableInfo& info) {
+  Json result{{"kind", info.format}, {"path", file.string()}, {"gzipped", info.gzipped}};
+  Json tensors = Json::array();
+  for (const TableInfo::Array& array : info.arrays) {
+    tensors.push_back({{"name", array.name}, {"dtype", to_string(array.dtype)}, {"shape", sizes_of(array.shape)}});
+  }
+  if (tensors.size() == 1) result.update({{"dtype", tensors[0]["dtype"]}, {"shape", tensors[0]["shape"]}});
+  if (info.format == "safetensors") {
+    result["tensors"] = tensors;
+  } else if (info.format != "npy") {
+    result.update({{"first_words", info.first_words}, {"repeated_words", info.repeated_words}});
+  }
+  return result;
+}
+
+std::string text_of(const std::filesystem::path& file, const TableInfo& info) {
+  const auto memory = [](const TableInfo::Array& array) {
+    return console::byte_size(static_cast<double>(array.shape.elements()) * static_cast<double>(size_of(array.dtype)));
+  };
+  std::string text = fmt::format("{}: {}{}", printable(file.native()), info.format, info.gzipped ? ", gzipped" : "");
+  if (info.format == "safetensors") {
+    Table tensors{.columns = {{"tensor"}, {"read as"}, {"shape"}, {"in memory", right}}};
+    for (const TableInfo::Array& array : info.arrays) {
+      tensors.rows.push_back({array.name, to_string(array.dtype), to_string(array.shape), memory(array)});
+    }
+    return fmt::format("{}, verified\n\n{}", text, to_text(tensors));
+  }
+  const TableInfo::Array& array = info.arrays.front();
+  text += fmt::format(", read as {} {}, {} in memory, verified\n", to_string(array.dtype), to_string(array.shape),
+                      memory(array));
+  if (!info.first_words.empty()) text += fmt::format("first words: {}\n", printable(console::joined(info.first_words)));
+  if (info.repeated_words > 0) {
+    text += fmt::format("entries that repeat a word, and get no row: {}\n", info.repeated_words);
+  }
+  return text;
+}
+
+std::string table_report(const std::filesystem::path& file, bool as_json) {
+  const TableInfo info = describe_table(file);
+  return as_json ? console::to_line(json_of(file, info)) : text_of(file, info);
+}
+
 }  // namespace
 
 std::string status_report(const std::filesystem::path& run_dir, bool as_json) {
@@ -138,7 +181,8 @@ std::string inspection_report(const std::filesystem::path& path, bool as_json) {
   std::error_code error;
   const std::filesystem::file_status kind = std::filesystem::status(path, error);
   if (error) throw InvalidArgument(fmt::format("{}: {}", path.native(), error.message()));
-  return is_directory(kind) ? checkpoint_report(path, as_json) : idx_report(path, as_json);
+  if (is_directory(kind)) return checkpoint_report(path, as_json);
+  return is_idx_file(path) ? idx_report(path, as_json) : table_report(path, as_json);
 }
 
 }  // namespace tensact::cli

@@ -8,7 +8,7 @@ namespace tensact::cli {
 
 std::string status_report(const std::filesystem::path& run_dir, bool as_json);
 
-/// Verifies and describes a checkpoint, the newest one of a run directory, or an IDX file.
+/// Verifies and describes a checkpoint, the newest one of a run directory, or a file of arrays or word vectors.
 std::string inspection_report(const std::filesystem::path& path, bool as_json);
 
 }  // namespace tensact::cli

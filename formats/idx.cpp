@@ -171,6 +171,13 @@ class IdxFile {
 
 }  // namespace
 
+bool is_idx_file(const std::filesystem::path& path) {
+  std::array<std::byte, 4> magic{};
+  InputStream(path).read(magic);
+  const std::uint32_t code = from_big_endian<std::uint32_t>(magic) >> 8U;
+  return std::ranges::find(element_types, code, &ElementType::code) != element_types.end();
+}
+
 IdxHeader read_idx_header(const std::filesystem::path& path) { return IdxFile(path).header(); }
 Tensor read_idx(const std::filesystem::path& path) { return IdxFile(path).read(); }
 std::uint32_t idx_checksum(const std::filesystem::path& path) { return IdxFile(path).checksum(); }

@@ -53,10 +53,10 @@ class InputStream::Inflater {
     return filled;
   }
 
- private:
   /// Of the next byte that zlib will look at.
   std::uint64_t offset() const { return fetched_ - stream_.avail_in; }
 
+ private:
   void fetch() {
     const std::size_t count = std::min<std::uint64_t>(input_.size(), file_bytes_ - fetched_);
     file_.read(fetched_, std::as_writable_bytes(std::span(input_).first(count)));
@@ -107,6 +107,13 @@ InputStream::~InputStream() = default;
 std::uint64_t InputStream::max_size() const {
   return is_gzip() ? std::min(file_bytes_, UINT64_MAX / max_deflate_ratio) * max_deflate_ratio : file_bytes_;
 }
+
+double InputStream::share_read() const {
+  if (file_bytes_ == 0) return 1;
+  return static_cast<double>(is_gzip() ? inflater_->offset() : position_) / static_cast<double>(file_bytes_);
+}
+
+void InputStream::seek(std::uint64_t position) { position_ = std::min(position, file_bytes_); }
 
 std::size_t InputStream::read(std::span<std::byte> bytes) {
   std::size_t count = 0;

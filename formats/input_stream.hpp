@@ -25,6 +25,10 @@ class InputStream {
   std::uint64_t position() const { return position_; }
   /// The size of plain content, or the most that gzip could pack into this file.
   std::uint64_t max_size() const;
+  /// How much of the file has been read, from 0 to 1.
+  double share_read() const;
+  /// Only for plain content. A position past its end is the end.
+  void seek(std::uint64_t position);
 
   /// Fills `bytes` unless the content ends first, and returns how many it filled.
   std::size_t read(std::span<std::byte> bytes);

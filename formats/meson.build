@@ -14,7 +14,14 @@ library_sources += files(
   'safetensors.cpp',
   'stored_array.cpp',
   'stored_checkpoint.cpp',
+  'table_format.cpp',
+  'tables.cpp',
   'trace.cpp',
+  'vector_reader.cpp',
+  'vector_survey.cpp',
+  'vector_text.cpp',
+  'word_index.cpp',
+  'word_vectors.cpp',
 )
 zlib = dependency('zlib')
 library_dependencies += [dependency('libdeflate'), zlib]

@@ -17,11 +17,12 @@ constexpr std::size_t prefix_bytes = sizeof(std::uint64_t);
 /// The format's own limit.
 constexpr std::uint64_t max_json_bytes = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
-/// In the order of `DType`.
-constexpr std::array<std::string_view, 6> type_names{"F32", "F64", "I32", "I64", "BOOL", "U8"};
+constexpr std::size_t own_type_count = static_cast<std::size_t>(uint8) + 1;
+
+using Arrays = std::map<std::string, StoredArray>;
 
 std::string entry_text(const Spec& spec, std::uint64_t begin) {
-  return json_object({{"dtype", json_string(type_names.at(static_cast<std::size_t>(spec.dtype)))},
+  return json_object({{"dtype", json_string(stored_types()[static_cast<std::size_t>(spec.dtype)].safetensors_name)},
                       {"shape", json_shape(spec.shape)},
                       {"data_offsets", json_list({std::to_string(begin), std::to_string(begin + bytes_of(spec))})}});
 }
@@ -34,23 +35,27 @@ std::string header_text(const JsonMembers& entries) {
   return std::string(prefix.begin(), prefix.end()) + json;
 }
 
-TensorLocation parse_entry(const JsonValue& entry, std::uint64_t header_bytes) {
+StoredArray parse_entry(const JsonValue& entry, std::uint64_t header_bytes, std::span<const StoredType> types) {
   const JsonValue dtype = entry.at("dtype");
-  const auto* const type = std::ranges::find(type_names, dtype.text());
-  if (type == type_names.end()) {
-    dtype.refuse(fmt::format("{:.20} is not one of the supported types: F32, F64, I32, I64, BOOL, U8", dtype.text()));
+  const auto type = std::ranges::find(types, dtype.text(), &StoredType::safetensors_name);
+  if (type == types.end()) {
+    std::string names;
+    for (const StoredType& known : types) names += fmt::format("{}{}", names.empty() ? "" : ", ", known.safetensors_name);
+    dtype.refuse(fmt::format("{:.20} is not one of the supported types: {}", dtype.text(), names));
   }
-  const Spec spec{static_cast<DType>(type - type_names.begin()), entry.at("shape").shape()};
+  StoredArray array{&*type, entry.at("shape").shape()};
   const std::vector<JsonValue> range = entry.at("data_offsets").items();
-  if (range.size() != 2 || std::cmp_not_equal(range[1].count() - range[0].count(), bytes_of(spec))) {
-    entry.refuse(fmt::format("{} needs two data_offsets that are {} bytes apart", to_string(spec), bytes_of(spec)));
+  if (range.size() != 2 || std::cmp_not_equal(range[1].count() - range[0].count(), array.bytes())) {
+    entry.refuse(fmt::format("{}{} needs two data_offsets that are {} bytes apart", dtype.text(),
+                             to_string(array.shape), array.bytes()));
   }
-  return {spec, header_bytes + static_cast<std::uint64_t>(range[0].count())};
+  array.offset = header_bytes + static_cast<std::uint64_t>(range[0].count());
+  return array;
 }
 
-void check_tensors_fill_file(const File& file, const SafetensorsIndex& index, std::uint64_t header_bytes) {
+void check_tensors_fill_file(const File& file, const Arrays& arrays, std::uint64_t header_bytes) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
-  for (const auto& [name, location] : index) ranges.emplace_back(location.offset, bytes_of(location.spec));
+  for (const auto& [name, array] : arrays) ranges.emplace_back(array.offset, array.bytes());
   std::ranges::sort(ranges);
   std::uint64_t end = header_bytes;
   for (const auto& [offset, bytes] : ranges) {
@@ -63,6 +68,19 @@ void check_tensors_fill_file(const File& file, const SafetensorsIndex& index, st
   if (end != file.size()) {
     fail<DataLoss>("{}: the tensors end at byte {}, but the file at byte {}", file.path().string(), end, file.size());
   }
+}
+
+Arrays parse_arrays(const File& file, std::string_view header, std::span<const StoredType> types) {
+  Arrays arrays;
+  try {
+    for (const auto& [name, entry] : JsonValue::parse(header.substr(prefix_bytes)).members()) {
+      if (name != metadata_key) arrays.emplace(name, parse_entry(entry, header.size(), types));
+    }
+  } catch (const InvalidArgument& error) {
+    fail("{}: in the safetensors header: {}", file.path().string(), error.what());
+  }
+  check_tensors_fill_file(file, arrays, header.size());
+  return arrays;
 }
 
 }  // namespace
@@ -115,15 +133,14 @@ std::string read_safetensors_header(const File& file) {
 
 SafetensorsIndex parse_safetensors_header(const File& file, std::string_view header) {
   SafetensorsIndex index;
-  try {
-    for (const auto& [name, entry] : JsonValue::parse(header.substr(prefix_bytes)).members()) {
-      if (name != metadata_key) index.emplace(name, parse_entry(entry, header.size()));
-    }
-  } catch (const InvalidArgument& error) {
-    fail("{}: in the safetensors header: {}", file.path().string(), error.what());
+  for (const auto& [name, array] : parse_arrays(file, header, stored_types().first(own_type_count))) {
+    index.emplace(name, TensorLocation{array.spec(), array.offset});
   }
-  check_tensors_fill_file(file, index, header.size());
   return index;
+}
+
+Arrays locate_safetensors_arrays(const File& file) {
+  return parse_arrays(file, read_safetensors_header(file), stored_types());
 }
 
 void check_elements(const File& file, std::uint64_t offset, DType dtype, std::span<const std::byte> bytes) {

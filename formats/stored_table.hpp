@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <tensact/ops/variable.hpp>
 #include <utility>
 
@@ -16,7 +18,11 @@ struct StoredTable {
   }
 };
 
+/// Those attributes, for a file. They depend on its absolute path and its content alone.
+Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor = {});
+
 /// Rows [first_row, first_row + rows) of such a variable, with no second copy in memory. It waits for the disk.
+/// Call it once for a shard, as each call inflates a gzipped file from its start. A scalar comes whole.
 Tensor read_initial_rows(const Attributes& variable, std::int64_t first_row, std::int64_t rows);
 
 }  // namespace tensact::detail

@@ -39,6 +39,8 @@ struct Flags {
   std::string pause = "on";
   int capacity = StageOptions().capacity;
   std::int64_t item_bytes = 8;
+  std::int64_t vectors = 50'000;
+  int width = 300;
   ClusterFlags cluster;
 };
 
@@ -63,5 +65,8 @@ Result pipeline(const Flags& flags);
 
 /// A durable save, its restore, and how much a save in the background holds up training.
 Result checkpoint(const Flags& flags);
+
+/// Loading a text file of word vectors.
+Result vectors(const Flags& flags);
 
 }  // namespace tensact::bench

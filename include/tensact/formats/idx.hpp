@@ -13,6 +13,9 @@ struct IdxHeader {
   Shape shape;
 };
 
+/// Whether the content starts as that of an IDX file does.
+bool is_idx_file(const std::filesystem::path& path);
+
 /// Reads only the start of the file.
 IdxHeader read_idx_header(const std::filesystem::path& path);
 
