@@ -68,7 +68,10 @@ void run(int argc, char** argv) {
   status->callback([&] { std::cout << status_report(path, as_json); });
 
   CLI::App* inspect = app.add_subcommand("inspect", "Describe and verify a checkpoint or a data file");
-  inspect->add_option("PATH", path, "A checkpoint, a run directory (for its newest one), word vectors, .npy, safetensors or IDX")->required();
+  inspect
+      ->add_option("PATH", path,
+                   "A checkpoint, a run directory (for its newest one), word vectors, .npy, safetensors or IDX")
+      ->required();
   inspect->callback([&] { std::cout << inspection_report(path, as_json); });
 
   for (CLI::App* command : {status, inspect}) {

@@ -21,8 +21,8 @@ class HeaderParser {
   HeaderParser(const File& file, std::uint64_t offset, std::string_view text)
       : file_(file), end_(offset + text.size()), rest_(text) {}
 
-  StoredArray parse() {
-    StoredArray array{.offset = end_};
+  RawArray parse() {
+    RawArray array{.offset = end_};
     std::set<std::string_view> keys;
     expect("{");
     while (!take("}")) {
@@ -39,7 +39,7 @@ class HeaderParser {
   }
 
  private:
-  void parse_value(std::string_view key, StoredArray& array) {
+  void parse_value(std::string_view key, RawArray& array) {
     if (key == "descr") {
       parse_type(array);
     } else if (key == "shape") {
@@ -52,7 +52,7 @@ class HeaderParser {
     }
   }
 
-  void parse_type(StoredArray& array) {
+  void parse_type(RawArray& array) {
     if (take("[")) refuse("an array of records can't be read; save one of its fields");
     const std::string_view descr = string();
     std::string_view name = descr;
@@ -130,7 +130,7 @@ std::string header_part(const File& file, std::uint64_t offset, std::size_t size
 
 }  // namespace
 
-StoredArray locate_npy_array(const File& file) {
+RawArray locate_npy_array(const File& file) {
   const std::string name = file.path();
   if (!npy_magic.starts_with(header_part(file, 0, std::min<std::uint64_t>(npy_magic.size(), file.size())))) {
     fail("{}: not a .npy file: bytes 0 to 5 are not \\x93NUMPY", name);
@@ -148,7 +148,7 @@ StoredArray locate_npy_array(const File& file) {
   }
   const std::uint64_t start = npy_magic.size() + version_bytes + size.size();
   const std::string header = header_part(file, start, header_bytes);
-  const StoredArray array = HeaderParser(file, start, header).parse();
+  const RawArray array = HeaderParser(file, start, header).parse();
   const std::uint64_t end = array.offset + array.bytes();
   if (end != file.size()) {
     fail<DataLoss>("{}: the elements of shape {} end at byte {}, but the file at byte {}{}", name,
@@ -158,7 +158,7 @@ StoredArray locate_npy_array(const File& file) {
 }
 
 NpyHeader read_npy_header(const std::filesystem::path& path) {
-  const StoredArray array = locate_npy_array(File::open(path));
+  const RawArray array = locate_npy_array(File::open(path));
   if (array.big_endian || array.type->widen != nullptr) {
     fail("{}: elements of type {}{} can't be used here; save the array with astype(\"{}\")", path.string(),
          array.big_endian ? '>' : '<', array.type->npy_name, to_string(array.type->dtype));

@@ -7,14 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "formats/stored_array.hpp"
+#include "formats/raw_array.hpp"
 
 namespace tensact::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 /// Checks that the elements fill the rest of the file exactly.
-StoredArray locate_npy_array(const File& file);
+RawArray locate_npy_array(const File& file);
 
 struct NpyHeader {
   Spec spec;

@@ -19,7 +19,7 @@ constexpr std::uint64_t max_json_bytes = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::size_t own_type_count = static_cast<std::size_t>(uint8) + 1;
 
-using Arrays = std::map<std::string, StoredArray>;
+using Arrays = std::map<std::string, RawArray>;
 
 std::string entry_text(const Spec& spec, std::uint64_t begin) {
   return json_object({{"dtype", json_string(stored_types()[static_cast<std::size_t>(spec.dtype)].safetensors_name)},
@@ -35,15 +35,16 @@ std::string header_text(const JsonMembers& entries) {
   return std::string(prefix.begin(), prefix.end()) + json;
 }
 
-StoredArray parse_entry(const JsonValue& entry, std::uint64_t header_bytes, std::span<const StoredType> types) {
+RawArray parse_entry(const JsonValue& entry, std::uint64_t header_bytes, std::span<const StoredType> types) {
   const JsonValue dtype = entry.at("dtype");
   const auto type = std::ranges::find(types, dtype.text(), &StoredType::safetensors_name);
   if (type == types.end()) {
     std::string names;
-    for (const StoredType& known : types) names += fmt::format("{}{}", names.empty() ? "" : ", ", known.safetensors_name);
+    for (const StoredType& known : types)
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", known.safetensors_name);
     dtype.refuse(fmt::format("{:.20} is not one of the supported types: {}", dtype.text(), names));
   }
-  StoredArray array{&*type, entry.at("shape").shape()};
+  RawArray array{&*type, entry.at("shape").shape()};
   const std::vector<JsonValue> range = entry.at("data_offsets").items();
   if (range.size() != 2 || std::cmp_not_equal(range[1].count() - range[0].count(), array.bytes())) {
     entry.refuse(fmt::format("{}{} needs two data_offsets that are {} bytes apart", dtype.text(),

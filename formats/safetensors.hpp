@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "formats/files.hpp"
-#include "formats/stored_array.hpp"
+#include "formats/raw_array.hpp"
 #include "ops/program.hpp"
 
 namespace tensact::detail {
@@ -53,7 +53,7 @@ std::string read_safetensors_header(const File& file);
 /// Checks that the header's tensors fill the rest of the file exactly.
 SafetensorsIndex parse_safetensors_header(const File& file, std::string_view header);
 /// The same for a file from elsewhere, which may have types that need converting.
-std::map<std::string, StoredArray> locate_safetensors_arrays(const File& file);
+std::map<std::string, RawArray> locate_safetensors_arrays(const File& file);
 /// Refuses booleans other than 0 and 1, which no kernel expects.
 void check_elements(const File& file, std::uint64_t offset, DType dtype, std::span<const std::byte> bytes);
 

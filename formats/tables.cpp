@@ -14,7 +14,7 @@ namespace tensact {
 namespace detail {
 namespace {
 
-using Arrays = std::map<std::string, StoredArray>;
+using Arrays = std::map<std::string, RawArray>;
 
 constexpr std::size_t words_shown = 5;
 
@@ -22,7 +22,7 @@ Arrays arrays_in(const File& file, TableKind kind) {
   return kind == TableKind::npy ? Arrays{{"", locate_npy_array(file)}} : locate_safetensors_arrays(file);
 }
 
-const StoredArray& chosen_array(const File& file, const Arrays& arrays, const std::string& name) {
+const RawArray& chosen_array(const File& file, const Arrays& arrays, const std::string& name) {
   if (name.empty() && arrays.size() == 1) return arrays.begin()->second;
   if (const auto found = arrays.find(name); found != arrays.end()) return found->second;
   if (arrays.empty()) fail("{}: the file has no tensor", file.path().string());
@@ -38,7 +38,7 @@ const StoredArray& chosen_array(const File& file, const Arrays& arrays, const st
 
 /// Of the layout and of samples from all over the elements, so that describing an array costs the same at any size.
 /// A file's time is no use here, as each machine may have its own copy.
-std::int64_t fingerprint_of(const File& file, const StoredArray& array) {
+std::int64_t fingerprint_of(const File& file, const RawArray& array) {
   constexpr std::uint64_t samples = 64;
   constexpr std::uint64_t sample_bytes = 16 << 10;
   const std::string layout = fmt::format("{} {} {} {}", array.type->safetensors_name, to_string(array.shape),
@@ -55,12 +55,9 @@ std::int64_t fingerprint_of(const File& file, const StoredArray& array) {
 }
 
 Attributes attributes_of(const VectorSurvey& survey) {
-  return {{"dtype", as_attribute(float32)},
-          {"shape", Integers{survey.rows(), survey.width}},
-          {"file_skipped", survey.skipped},
-          {"file_block_entries", survey.block_entries},
-          {"file_offsets", survey.offsets},
-          {"file_lines", survey.lines},
+  return {{"dtype", as_attribute(float32)},    {"shape", Integers{survey.rows(), survey.width}},
+          {"file_skipped", survey.skipped},    {"file_block_entries", survey.block_entries},
+          {"file_offsets", survey.offsets},    {"file_lines", survey.lines},
           {"file_checksums", survey.checksums}};
 }
 
@@ -105,7 +102,7 @@ Attributes describe_for_shards(const std::filesystem::path& path, const std::str
     repeats.warn_if_any();
   } else {
     const Arrays arrays = arrays_in(file, kind);
-    const StoredArray& array = chosen_array(file, arrays, tensor);
+    const RawArray& array = chosen_array(file, arrays, tensor);
     attributes = {{"dtype", as_attribute(array.type->dtype)},
                   {"shape", as_attribute(array.shape)},
                   {"file_tensor", tensor},
@@ -131,7 +128,7 @@ Tensor read_initial_rows(const Attributes& variable, std::int64_t first_row, std
   if (kind == TableKind::word_vectors) return read_vector_rows(path, survey_in(variable), first_row, rows);
 
   const Arrays arrays = arrays_in(file, kind);
-  StoredArray array = chosen_array(file, arrays, variable.get<std::string>("file_tensor"));
+  RawArray array = chosen_array(file, arrays, variable.get<std::string>("file_tensor"));
   if (fingerprint_of(file, array) != variable.integer("file_fingerprint")) refuse_changed_file(path.native());
   if (array.shape.rank() > 0) return read_array_rows(file, array, first_row, rows);
   array.shape = {1};

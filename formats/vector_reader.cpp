@@ -85,8 +85,9 @@ bool VectorReader::next_record() {
   const std::string_view word = unread_.substr(0, word_bytes);
   if ((records_end_lines_ && !starts_line) || word_bytes > max_word_bytes ||
       word.find_first_of("\0\n"sv) != std::string_view::npos) {
-    fail<DataLoss>("{}: expected the word of row {}, found {}; is each row a word without spaces and {} float32 values?",
-                   where(), entries_ + 1, excerpt(word), layout_.width);
+    fail<DataLoss>(
+        "{}: expected the word of row {}, found {}; is each row a word without spaces and {} float32 values?", where(),
+        entries_ + 1, excerpt(word), layout_.width);
   }
   const std::size_t size = word_bytes + 1 + static_cast<std::size_t>(layout_.width) * sizeof(float);
   if (!has(size)) {

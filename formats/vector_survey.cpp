@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "formats/stored_array.hpp"
+#include "formats/raw_array.hpp"
 #include "formats/word_index.hpp"
 #include "ops/buffer_pool.hpp"
 #include "ops/failure.hpp"

@@ -167,7 +167,7 @@ void parse_numbers(std::string_view numbers, std::span<float> values) {
   }
 }
 
-bool is_utf8(std::string_view text) {
+bool is_valid_utf8(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return true;
   try {
     json_string(text);

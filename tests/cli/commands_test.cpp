@@ -73,6 +73,27 @@ BOOST_AUTO_TEST_CASE(inspect_describes_an_idx_file_and_refuses_a_cut_one) {
   check_refusal(ask_tensact({"inspect", scratch / "cut"}), {scratch / "cut"});
 }
 
+BOOST_AUTO_TEST_CASE(inspect_describes_word_vectors_and_arrays_and_names_a_bad_line) {
+  const fs::path fixtures = directory_from("TENSACT_SOURCE_DIR") / "tests/formats/fixtures";
+  const auto inspect = [&](const char* name) { return ask_tensact({"inspect", fixtures / name, "--json"}); };
+  BOOST_TEST(inspect("vectors/glove.txt.gz").json() == json({{"kind", "glove"},
+                                                             {"path", (fixtures / "vectors/glove.txt.gz").string()},
+                                                             {"gzipped", true},
+                                                             {"dtype", "float32"},
+                                                             {"shape", {3, 3}},
+                                                             {"first_words", {"the", "café", "1990"}},
+                                                             {"repeated_words", 0}}));
+  BOOST_TEST(inspect("vectors/word2vec.bin").json()["kind"] == "word2vec-binary");
+  BOOST_TEST(inspect("vectors/header-trailing-space-crlf.vec").json()["kind"] == "word2vec-text");
+  BOOST_TEST(inspect("arrays/i8.npy").json()["shape"] == json({4, 3, 2}));
+  BOOST_TEST(inspect("arrays/narrow.safetensors").json()["tensors"][1]["name"] == "half");
+  check_contains(ask_tensact({"inspect", fixtures / "vectors/repeated-word.txt"}).out,
+                 {"float32 [3, 3]", "the, café, 1990", "no row: 1"});
+  check_contains(ask_tensact({"inspect", fixtures / "python.safetensors"}).out, {"dense/kernel", "[2, 3]"});
+  check_refusal(inspect("vectors/bad-short-row.txt"), {"bad-short-row.txt:3: "});
+  check_refusal(inspect("vectors/bad-header-count.vec"), {"5 rows announced, 3 found"});
+}
+
 BOOST_AUTO_TEST_CASE(odd_names_stay_text) {
   const ScratchDirectory scratch;
   const std::string path = scratch / "caf\xc3\xa9\n\x1b[2J\"\xff";

@@ -67,6 +67,10 @@ BOOST_AUTO_TEST_CASE(checkpoint_reports_the_restore_and_the_pause) {
   BOOST_TEST(!measure({"checkpoint", "--mebibytes", "1", "--pause", "off"}, "s").contains("pause_s"));
 }
 
+BOOST_AUTO_TEST_CASE(vectors_counts_the_words_of_its_file) {
+  BOOST_TEST(work_per_step(measure({"vectors", "--vectors", "500", "--width", "20"}, "words/s")) == 500.0);
+}
+
 BOOST_AUTO_TEST_CASE(pipeline_counts_its_items_in_one_process_and_across_several) {
   BOOST_TEST(work_per_step(measure({"pipeline", "--item-bytes", "262144"}, "items/s")) == 1024.0);
   BOOST_TEST(measure({"pipeline", "--workers", "2", "--item-bytes", "262144"}, "items/s")["params"]["workers"] == 2);

@@ -39,7 +39,7 @@ struct Flags {
   std::string pause = "on";
   int capacity = StageOptions().capacity;
   std::int64_t item_bytes = 8;
-  std::int64_t vectors = 50'000;
+  std::int64_t vectors = 20'000;
   int width = 300;
   ClusterFlags cluster;
 };

@@ -24,7 +24,7 @@ struct StoredType {
 /// Our own types come first, in the order of `DType`.
 std::span<const StoredType> stored_types();
 
-struct StoredArray {
+struct RawArray {
   const StoredType* type = nullptr;
   Shape shape;
   /// Of the first element, from the start of the file.
@@ -41,9 +41,9 @@ struct StoredArray {
 Tensor allocate_for(const std::filesystem::path& path, DType dtype, const Shape& shape);
 
 /// Rows along the first axis, which must exist. Beside the result it takes one small buffer.
-Tensor read_array_rows(const File& file, const StoredArray& array, std::int64_t first_row, std::int64_t rows);
+Tensor read_array_rows(const File& file, const RawArray& array, std::int64_t first_row, std::int64_t rows);
 
 /// Reads every element, and keeps none.
-void verify_array(const File& file, const StoredArray& array);
+void verify_array(const File& file, const RawArray& array);
 
 }  // namespace tensact::detail

@@ -1,4 +1,4 @@
-#include "formats/stored_array.hpp"
+#include "formats/raw_array.hpp"
 
 #include <algorithm>
 #include <array>
@@ -67,7 +67,7 @@ constexpr std::array types{
 /// Reads runs of elements that are neighbours in the file.
 class RunReader {
  public:
-  RunReader(const File& file, const StoredArray& array, std::string_view activity, std::int64_t elements)
+  RunReader(const File& file, const RawArray& array, std::string_view activity, std::int64_t elements)
       : file_(file), array_(array), progress_(activity, file.path()), total_(static_cast<double>(elements)) {}
 
   void read(std::int64_t first, std::span<std::byte> values) {
@@ -92,7 +92,7 @@ class RunReader {
 
  private:
   const File& file_;
-  const StoredArray& array_;
+  const RawArray& array_;
   LoadProgress progress_;
   double total_;
   double done_ = 0;
@@ -137,7 +137,7 @@ Tensor allocate_for(const std::filesystem::path& path, DType dtype, const Shape&
   }
 }
 
-Tensor read_array_rows(const File& file, const StoredArray& array, std::int64_t first_row, std::int64_t rows) {
+Tensor read_array_rows(const File& file, const RawArray& array, std::int64_t first_row, std::int64_t rows) {
   Shape shape = array.shape;
   shape[0] = rows;
   Tensor result = allocate_for(file.path(), array.type->dtype, shape);
@@ -151,7 +151,7 @@ Tensor read_array_rows(const File& file, const StoredArray& array, std::int64_t 
   return result;
 }
 
-void verify_array(const File& file, const StoredArray& array) {
+void verify_array(const File& file, const RawArray& array) {
   const std::int64_t elements = array.shape.elements();
   RunReader reader(file, array, "checking", elements);
   std::vector<std::byte> values;
