@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "formats/stored_table.hpp"
+
 namespace tensact::detail {
 namespace {
 
@@ -11,7 +13,7 @@ LoadedShards read_shards(const ReadCheckpoint& request) {
   for (const ShardSpec& shard : request.shards) {
     std::vector<std::string> slots;
     if (!request.values_only) {
-      for (const auto& [name, initial] : shard.slots) slots.push_back(name);
+      for (const auto& [name, initial] : shard.slots.all) slots.push_back(name);
     }
     ShardState state = reader.read(shard.name(), shard.whole(), shard.id.first_row, shard.rows, slots);
     if (request.values_only) state.updates = 0;
@@ -37,6 +39,11 @@ void CheckpointActor::on(const CommitCheckpoint& request) {
 
 void CheckpointActor::on(const ReadCheckpoint& request) {
   request.reply(attempt([&] { return read_shards(request); }));
+}
+
+void CheckpointActor::on(const ReadInitialRows& request) {
+  const ShardSpec& shard = request.shard;
+  request.reply(attempt([&] { return read_initial_rows(shard.variable, shard.id.first_row, shard.rows); }));
 }
 
 }  // namespace tensact::detail

@@ -36,7 +36,13 @@ struct ReadCheckpoint {
   Reply<LoadedShards> reply;
 };
 
-using CheckpointRequest = std::variant<WriteCheckpointFile, CommitCheckpoint, ReadCheckpoint>;
+/// For a variable that starts from a file.
+struct ReadInitialRows {
+  ShardSpec shard;
+  Reply<Tensor> reply;
+};
+
+using CheckpointRequest = std::variant<WriteCheckpointFile, CommitCheckpoint, ReadCheckpoint, ReadInitialRows>;
 
 class CheckpointActor final : public VariantBehavior<CheckpointActor, CheckpointRequest> {
  public:
@@ -45,6 +51,7 @@ class CheckpointActor final : public VariantBehavior<CheckpointActor, Checkpoint
   static void on(WriteCheckpointFile request);
   static void on(const CommitCheckpoint& request);
   static void on(const ReadCheckpoint& request);
+  static void on(const ReadInitialRows& request);
 };
 
 }  // namespace tensact::detail

@@ -30,7 +30,8 @@ std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& g
       changed.insert(variable);
     }
     if (node.op != &update_op) continue;
-    SlotList& slots = variables_[static_cast<std::size_t>(variable)].slots;
+    auto& [slots, dense] = variables_[static_cast<std::size_t>(variable)].slots;
+    if (node.inputs.size() == 1 && !std::exchange(dense, true)) changed.insert(variable);
     for (const auto& slot : slots_of(*node.attributes.get<ProgramPtr>("rule"))) {
       if (std::ranges::count(slots, slot.first, &SlotList::value_type::first) != 0) continue;
       slots.push_back(slot);
@@ -56,13 +57,14 @@ std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& g
 
 std::vector<Layout::Piece> Layout::place(const Node& variable) {
   const Spec& spec = variable.outputs[0];
-  const std::int64_t rows = row_count(spec.shape);
-  const std::int64_t row_bytes = with_rows(spec, 1).shape.elements() * static_cast<std::int64_t>(size_of(spec.dtype));
+  const std::int64_t rows = position_count(spec.shape);
+  const auto row_bytes = static_cast<std::int64_t>(detail::row_bytes(spec));
   const std::vector<std::string> candidates = candidates_for_state(DeviceName::parse(variable.device));
 
   std::int64_t count = variable.attributes.integer("shards");
   if (count == 0) {
-    count = std::min<std::int64_t>(std::ssize(candidates), rows * row_bytes / smallest_automatic_shard_bytes);
+    count = std::ssize(candidates);
+    if (!is_growing(spec.shape)) count = std::min(count, rows * row_bytes / smallest_automatic_shard_bytes);
   }
   count = std::max<std::int64_t>(1, std::min(count, rows));
 

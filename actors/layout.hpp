@@ -30,6 +30,7 @@ class Layout {
 
   /// Throws if the variable's device can't be had. That is an error only for the runs that use it.
   const std::vector<Piece>& pieces(std::int64_t variable) const;
+  const Spec& spec(std::int64_t variable) const { return at(variable).node->outputs[0]; }
   /// The tasks that a node with this device may run on. Throws, naming the clash, if there is none.
   std::vector<std::string> candidates(const DeviceName& device) const;
   /// The same for state, which goes to the holders unless the device says otherwise.
@@ -41,7 +42,7 @@ class Layout {
   struct Placed {
     const Node* node;
     std::vector<Piece> pieces;
-    SlotList slots;
+    Slots slots;
     std::optional<Failure> unplaceable;
   };
 

@@ -17,6 +17,8 @@ library_sources += files(
   'scheduler.cpp',
   'session.cpp',
   'shard.cpp',
+  'shard_actor.cpp',
+  'shard_array.cpp',
   'shard_store.cpp',
   'spawn.cpp',
   'state_kernels.cpp',
@@ -26,4 +28,5 @@ library_sources += files(
   'vertex_actor.cpp',
   'vertex_network.cpp',
   'wait_report.cpp',
+  'write.cpp',
 )

@@ -10,9 +10,22 @@
 #include "ops/control/regions.hpp"
 #include "ops/passes/passes.hpp"
 #include "ops/queue.hpp"
+#include "ops/sparse/ops.hpp"
 
 namespace tensact::detail {
 namespace {
+
+/// For each node, whether anything but a `gather` from it needs it.
+std::vector<bool> find_whole_uses(const Program& program) {
+  std::vector<bool> used(program.nodes.size());
+  const auto use = [&](std::int32_t id) { used[static_cast<std::size_t>(id)] = true; };
+  for (const Node& node : program.nodes) {
+    for (const Port input : std::span(node.inputs).subspan(node.op == &gather_op ? 1 : 0)) use(input.node);
+    std::ranges::for_each(node.controls, use);
+  }
+  for (const Port result : program.results) use(result.node);
+  return used;
+}
 
 class Placer {
  public:
@@ -20,16 +33,27 @@ class Placer {
 
   /// `around` is the task of the conditional or loop that the program is a region of, or else the client.
   Program place(const Program& program, const std::string& around) {
+    const std::vector<bool> used_whole = find_whole_uses(program);
     std::vector<std::int32_t> renumbered;
     const auto renumber = [&](std::int32_t& id) { id = renumbered[static_cast<std::size_t>(id)]; };
+    std::map<std::int32_t, Node> variables;
     for (Node node : program.nodes) {
+      const auto table = node.op == &gather_op ? variables.find(node.inputs[0].node) : variables.end();
+      if (table != variables.end()) node.inputs.erase(node.inputs.begin());
       for (Port& input : node.inputs) renumber(input.node);
       std::ranges::for_each(node.controls, renumber);
+      if (node.op == &variable_op) {
+        variables.emplace(static_cast<std::int32_t>(renumbered.size()), node);
+        if (!used_whole[renumbered.size()]) {
+          renumbered.push_back(-1);
+          continue;
+        }
+      }
       const Choice choice = choose(node, around);
       node.device = choice.task;
       for (Port& input : node.inputs) input.node = whole_variable_on(node.device, input.node);
-      renumbered.push_back(expand(std::move(node)));
-      if (choice.leads) leaders_.insert(renumbered.back());
+      renumbered.push_back(table != variables.end() ? expand_gather(node, table->second) : expand(std::move(node)));
+      if (choice.leads && at(renumbered.back()).op != &gather_rows_op) leaders_.insert(renumbered.back());
     }
     placed_.parameters = program.parameters;
     placed_.results = program.results;
@@ -134,6 +158,10 @@ class Placer {
   }
 
   std::int32_t expand_read(const Node& node) {
+    if (is_growing(node.outputs[0].shape)) {
+      fail("{}: '{}' is a growing table, which can't be read whole; look up its rows, outside any branch or loop",
+           node.place, node.attributes.get<std::string>("name"));
+    }
     const std::int64_t variable = node.attributes.integer("variable");
     std::vector<std::int32_t> reads;
     for (const Layout::Piece& piece : layout_.pieces(variable)) {
@@ -163,24 +191,91 @@ class Placer {
     return copies->second[task];
   }
 
+  /// Adds a helper of `node`.
+  std::int32_t append(const Op& op, std::vector<Port> inputs, Attributes attributes, const Node& node,
+                      const std::string& task) {
+    Specs specs;
+    for (const Port input : inputs) specs.push_back(placed_.spec(input));
+    Specs outputs = op.shape(specs, attributes);
+    return append({.op = &op,
+                   .inputs = std::move(inputs),
+                   .attributes = std::move(attributes),
+                   .outputs = std::move(outputs),
+                   .place = node.place,
+                   .device = task});
+  }
+
+  /// The number of each id's shard.
+  Port shards_of(Port ids, std::int64_t variable, const Node& node, const std::string& task) {
+    Integers first_rows;
+    for (const Layout::Piece& piece : layout_.pieces(variable)) first_rows.push_back(piece.first_row);
+    const Attributes attributes{{"shape", as_attribute(layout_.spec(variable).shape)}, {"first_rows", first_rows}};
+    return {append(shard_of_op, {ids}, attributes, node, task), 0};
+  }
+
+  /// A node with one output for each shard, beside `shards`.
+  std::int32_t deal(Port rows, Port shards, std::int64_t count, const Node& node) {
+    return append(partition_op, {rows, shards}, {{"count", count}}, node, std::string(at(shards.node).device));
+  }
+
+  /// `node` has only the ids as its input.
+  std::int32_t expand_gather(const Node& node, const Node& table) {
+    const std::int64_t variable = table.attributes.integer("variable");
+    const std::vector<Layout::Piece>& pieces = layout_.pieces(variable);
+    const auto gather = [&](const Layout::Piece& piece, Port ids) {
+      const std::int32_t id = append({.op = &gather_rows_op,
+                                      .inputs = {ids},
+                                      .controls = table.controls,
+                                      .attributes = {{"variable", variable}, {"first_row", piece.first_row}},
+                                      .outputs = {with_rows(node.outputs[0], placed_.spec(ids).shape[0])},
+                                      .place = node.place,
+                                      .device = piece.task});
+      accesses_.note(Access::read, piece.task, ShardId{variable, piece.first_row}, id);
+      return id;
+    };
+    if (pieces.size() == 1) return gather(pieces[0], node.inputs[0]);
+    const Port shards = shards_of(node.inputs[0], variable, node, node.device);
+    Port ids{deal(node.inputs[0], shards, std::ssize(pieces), node), 0};
+    std::vector<Port> parts;
+    for (const Layout::Piece& piece : pieces) {
+      parts.push_back({gather(piece, ids), 0});
+      ++ids.index;
+    }
+    parts.push_back(shards);
+    return append(stitch_op, std::move(parts), {}, node, node.device);
+  }
+
+  /// The inputs of a write for each of several shards. They are cut where they are made.
+  std::vector<std::vector<Port>> cut_write(const Node& node, std::int64_t variable) {
+    const std::vector<Layout::Piece>& pieces = layout_.pieces(variable);
+    const std::string task = at(node.inputs[0].node).device;
+    std::vector<std::vector<Port>> inputs;
+    inputs.reserve(pieces.size());
+    if (node.inputs.size() == 1) {
+      for (const Layout::Piece& piece : pieces) {
+        const Attributes range{{"first", piece.first_row}, {"count", piece.rows}};
+        inputs.push_back({{append(rows_op, node.inputs, range, node, task), 0}});
+      }
+      return inputs;
+    }
+    const Port shards = shards_of(node.inputs[1], variable, node, task);
+    const std::int32_t rows = deal(node.inputs[0], shards, std::ssize(pieces), node);
+    const std::int32_t ids = deal(node.inputs[1], shards, std::ssize(pieces), node);
+    for (std::int32_t i = 0; i < std::ssize(pieces); ++i) inputs.push_back({{rows, i}, {ids, i}});
+    return inputs;
+  }
+
   std::int32_t expand_write(const Node& node) {
     const std::int64_t variable = node.attributes.integer("variable");
     const std::vector<Layout::Piece>& pieces = layout_.pieces(variable);
-    const Port whole = node.inputs[0];
+    const std::vector<std::vector<Port>> inputs =
+        pieces.size() > 1 ? cut_write(node, variable) : std::vector<std::vector<Port>>{node.inputs};
     std::vector<std::int32_t> writes;
     for (const Layout::Piece& piece : pieces) {
       Node write = node;
       write.device = piece.task;
       write.attributes.set("first_row", piece.first_row);
-      if (pieces.size() > 1) {
-        write.inputs[0] = {append({.op = &rows_op,
-                                   .inputs = {whole},
-                                   .attributes = {{"first", piece.first_row}, {"count", piece.rows}},
-                                   .outputs = {with_rows(placed_.spec(whole), piece.rows)},
-                                   .place = node.place,
-                                   .device = at(whole.node).device}),
-                           0};
-      }
+      write.inputs = inputs[writes.size()];
       writes.push_back(append(std::move(write)));
       accesses_.note(Access::write, piece.task, ShardId{variable, piece.first_row}, writes.back());
     }

@@ -1,12 +1,8 @@
 #include "actors/shard.hpp"
 
-#include <tensact/ops/math.hpp>
-
 #include "ops/failure.hpp"
 #include "ops/float_mode.hpp"
-#include "ops/graph_store.hpp"
 #include "ops/numerics.hpp"
-#include "ops/passes/passes.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -18,151 +14,208 @@ Tensor lend(Tensor& state) { return state.is_unique() ? std::move(state) : state
 /// Whoever fed a tensor may fill it again, so one that is shared can't become state.
 Tensor own(Tensor value) { return value.is_unique() ? std::move(value) : value.copy(); }
 
-Program program_of(const Values& arguments, const Value& result) {
-  std::vector<Port> ports;
-  for (const Value& argument : arguments) ports.push_back(GraphStore::port_of(argument));
-  return extract_program(GraphStore::of(result), ports, std::array{GraphStore::port_of(result)});
-}
-
-Program addition(const Spec& spec) {
-  Graph graph;
-  const Values terms{graph.placeholder("value", spec.dtype, spec.shape),
-                     graph.placeholder("term", spec.dtype, spec.shape)};
-  return program_of(terms, terms[0] + terms[1]);
-}
-
-/// Maps (gradient, weight, gradient, weight, ...) to the weighted sum, which is taken in that order, so that it doesn't
-/// depend on who arrived first.
-Program weighted_sum(const Spec& spec, std::size_t terms) {
-  Graph graph;
-  Values arguments;
-  Value sum;
-  for (std::size_t i = 0; i < terms; ++i) {
-    const Value gradient = arguments.emplace_back(graph.placeholder("gradient", spec.dtype, spec.shape));
-    const Value weight = arguments.emplace_back(graph.placeholder("weight", spec.dtype, {}));
-    const Value term = terms == 1 ? gradient : gradient * weight;
-    sum = i == 0 ? term : sum + term;
-  }
-  return program_of(arguments, sum);
-}
-
-/// Appends `rule` to `program`, whose result takes the place of the rule's gradient. Fusion then makes the sum and the
-/// update one pass over memory.
-Program followed_by(Program program, const Program& rule) {
-  const auto offset = static_cast<std::int32_t>(program.nodes.size());
-  const Port gradient = program.results[0];
-  const auto moved = [&](Port port) {
-    return port.node == rule.parameters[rule_gradient] ? gradient : Port{port.node + offset, port.index};
-  };
-  for (Node node : rule.nodes) {
-    for (Port& input : node.inputs) input = moved(input);
-    for (std::int32_t& control : node.controls) control += offset;
-    program.nodes.push_back(std::move(node));
-  }
-  for (const std::int32_t parameter : rule.parameters) program.parameters.push_back(parameter + offset);
-  program.results.clear();
-  for (const Port result : rule.results) program.results.push_back(moved(result));
-  return program;
-}
-
 }  // namespace
 
-const Tensor& Shard::read() {
+Shard::Shard(ShardSpec spec, const Parallel& parallel) : spec_(std::move(spec)), context_{parallel} {}
+
+ShardArray Shard::new_value() const {
+  return {spec_.whole(), spec_.id.first_row,
+          [this](std::int64_t id) { return draw_initial_rows(spec_.variable, id, 1, Parallel()); }};
+}
+
+void Shard::start_from(Tensor rows) {
+  value_.set_dense(std::move(rows));
+  spec_.variable.set("initial", Tensor());
+  initialized_ = true;
+}
+
+void Shard::initialize() {
+  if (is_growing(spec_.whole().shape)) return;
+  if (awaits_file()) fail<Unavailable>("the file of '{}' can't be read any more", spec_.name());
   if (!initialized_) {
     const Attribute* given = spec_.variable.find("initial");
-    value_ = given != nullptr ? std::get<Tensor>(*given)
-                              : draw_initial_rows(spec_.variable, spec_.id.first_row, spec_.rows, context_.parallel);
-    spec_.variable.set("initial", Tensor());
-    initialized_ = true;
+    start_from(given != nullptr ? std::get<Tensor>(*given)
+                                : draw_initial_rows(spec_.variable, spec_.id.first_row, spec_.rows, context_.parallel));
   }
-  if (!value_.has_value()) fail<DataLoss>("'{}' was lost in a failed update; assign or restore it", spec_.name());
-  return value_;
+  if (!value_.is_dense()) fail<DataLoss>("'{}' was lost in a failed update; assign or restore it", spec_.name());
+}
+
+const Tensor& Shard::read() {
+  if (!value_.is_dense()) initialize();
+  return value_.dense();
+}
+
+Tensor Shard::gather(const Tensor& ids) {
+  check_ids(ids);
+  if (!value_.is_dense()) initialize();
+  return value_.gather(ids.values<std::int64_t>(), context_.parallel);
+}
+
+void Shard::check_ids(const Tensor& ids) const {
+  const Positions positions(spec_.whole().shape);
+  for (const std::int64_t id : ids.values<std::int64_t>()) {
+    const std::int64_t position = positions.of(id) - spec_.id.first_row;
+    if (position < 0 || position >= spec_.rows) fail("id {} of '{}' is on another shard", id, spec_.name());
+  }
+}
+
+void Shard::check(const Write& write) const {
+  for (std::size_t i = 0; i < write.values.size(); ++i) {
+    if (!write.ids.empty()) check_ids(write.ids[i]);
+    const Spec expected = with_rows(spec_.whole(), write.ids.empty() ? spec_.rows : write.ids[i].size());
+    if (spec_of(write.values[i]) != expected) {
+      fail("'{}' needs {}, not {}", spec_.name(), to_string(expected), to_string(spec_of(write.values[i])));
+    }
+  }
 }
 
 void Shard::write(Write write) {
+  check(write);
   const Numerics sources = write.checked_at.empty() ? Numerics::finite : numerics_of(write.values);
-  carry_out(write);
+  const Tensor written = write.ids.empty() ? write_whole(write) : write_rows(write);
   if (write.checked_at.empty()) return;
   try {
-    require_no_worse({&value_, 1}, sources);
+    require_no_worse({&written, 1}, sources);
   } catch (const Error&) {
     Failure::current().at(fmt::format("{}: the write to '{}'", write.checked_at, spec_.name())).raise();
   }
 }
 
-void Shard::carry_out(Write& write) {
-  const Spec expected = with_rows(spec_.whole(), spec_.rows);
-  for (const Tensor& value : write.values) {
-    if (spec_of(value) != expected) {
-      fail("'{}' needs {}, not {}", spec_.name(), to_string(expected), to_string(spec_of(value)));
-    }
-  }
+Tensor Shard::write_whole(Write& write) {
   if (write.kind == Write::Kind::assign) {
-    value_ = own(std::move(write.values.back()));
-    initialized_ = true;
-    return;
+    start_from(own(std::move(write.values.back())));
+    return value_.dense();
   }
   read();
-  if (write.kind == Write::Kind::update) {
-    update(write);
-    return;
+  Tensor& value = value_.dense();
+  if (write.kind == Write::Kind::add) {
+    for (Tensor& term : write.values) value = add(write, lend(value), std::move(term));
+    return value;
   }
-  for (Tensor& term : write.values) {
-    std::vector<Tensor> arguments;
-    arguments.push_back(lend(value_));
-    arguments.push_back(std::move(term));
-    value_ = std::move(routine_for(write)(std::move(arguments), context_)[0]);
-  }
+  std::vector<Tensor*> places{&value};
+  for (const auto& [name, initial] : slots_of(*write.rule)) places.push_back(&dense_slot(name, initial));
+  routine_for(write);  // If this fails, nothing has been lent yet.
+  std::vector<Tensor> state;
+  state.reserve(places.size());
+  for (Tensor* place : places) state.push_back(lend(*place));
+  state = update(write, std::move(state));
+  for (std::size_t i = 0; i < places.size(); ++i) *places[i] = own(std::move(state[i]));
+  ++updates_;
+  return value;
 }
 
-void Shard::update(Write& write) {
-  Routine& routine = routine_for(write);
-  const SlotList slots = slots_of(*write.rule);
-  for (const auto& [name, initial] : slots) slot(name, initial);
+Tensor Shard::write_rows(Write& write) {
+  if (!value_.is_dense()) initialize();
+  const Parallel& parallel = context_.parallel;
+  if (write.kind == Write::Kind::add) {
+    Tensor rows;
+    for (std::size_t i = 0; i < write.values.size(); ++i) {
+      const auto ids = write.ids[i].values<std::int64_t>();
+      rows = add(write, value_.gather(ids, parallel), std::move(write.values[i]));
+      value_.scatter(ids, rows, snapshots_ > 0, parallel);
+    }
+    return rows;
+  }
+  merge_rows(write);
+  const auto ids = write.ids[0].values<std::int64_t>();
+  std::vector<ShardArray*> arrays{&value_};
+  for (const auto& [name, initial] : slots_of(*write.rule)) arrays.push_back(&slot(name, initial));
+  std::vector<Tensor> state;
+  state.reserve(arrays.size());
+  for (const ShardArray* array : arrays) state.push_back(array->gather(ids, parallel));
+  state = update(write, std::move(state));
+  for (std::size_t i = 0; i < arrays.size(); ++i) arrays[i]->scatter(ids, state[i], snapshots_ > 0, parallel);
+  ++updates_;
+  return state[0];
+}
+
+Tensor Shard::add(const Write& write, Tensor value, Tensor term) {
+  std::vector<Tensor> arguments;
+  arguments.push_back(std::move(value));
+  arguments.push_back(std::move(term));
+  return std::move(routine_for(write)(std::move(arguments), context_)[0]);
+}
+
+std::vector<Tensor> Shard::update(Write& write, std::vector<Tensor> state) {
   std::vector<Tensor> arguments;
   for (std::size_t i = 0; i < write.values.size(); ++i) {
     arguments.push_back(std::move(write.values[i]));
-    arguments.push_back(Tensor::full(value_.dtype(), {}, write.weights[i]));
+    arguments.push_back(Tensor::full(state[0].dtype(), {}, write.weights[i]));
   }
-  arguments.push_back(lend(value_));
+  arguments.push_back(std::move(state[0]));
   arguments.emplace_back();  // The rule's own gradient parameter, which the sum has replaced.
   arguments.push_back(Tensor::scalar(static_cast<double>(updates_ + 1)));
-  for (const auto& [name, initial] : slots) arguments.push_back(lend(slots_[name]));
+  std::move(state.begin() + 1, state.end(), std::back_inserter(arguments));
 
   // The moments of a weight that gets no gradient decay into subnormal numbers, which many CPUs are slow on.
   const FloatModeScope flushing(current_float_mode() | flush_subnormals);
-  std::vector<Tensor> next = routine(std::move(arguments), context_);
-  value_ = own(std::move(next[0]));
-  for (std::size_t i = 0; i < slots.size(); ++i) slots_[slots[i].first] = own(std::move(next[i + 1]));
-  ++updates_;
-}
-
-Tensor& Shard::slot(const std::string& name, double initial) {
-  Tensor& slot = slots_[name];
-  if (!slot.has_value()) slot = Tensor::full(value_.dtype(), value_.shape(), initial);
-  return slot;
+  return routine_for(write)(std::move(arguments), context_);
 }
 
 Routine& Shard::routine_for(const Write& write) {
-  const bool update = write.kind == Write::Kind::update;
-  const std::pair key{write.serial, update ? write.values.size() : 1};
+  const std::pair key{write.serial, write.kind == Write::Kind::update ? write.values.size() : 1};
   if (const auto known = routines_.find(key); known != routines_.end()) return known->second;
-  const Spec spec = with_rows(spec_.whole(), unknown);
-  Program program = update ? followed_by(weighted_sum(spec, write.values.size()), *write.rule) : addition(spec);
-  return routines_.emplace(key, std::make_shared<const Program>(optimize(std::move(program)))).first->second;
+  return routines_.emplace(key, std::make_shared<const Program>(program_for(write, spec_.whole()))).first->second;
+}
+
+ShardArray& Shard::slot(const std::string& name, double initial) {
+  if (const auto known = slots_.find(name); known != slots_.end()) return known->second;
+  const Spec row = with_rows(spec_.whole(), 1);
+  const auto initial_row = [row = Tensor::full(row.dtype, row.shape, initial)](std::int64_t /*id*/) { return row; };
+  return slots_.try_emplace(name, spec_.whole(), spec_.id.first_row, initial_row).first->second;
+}
+
+Tensor& Shard::dense_slot(const std::string& name, double initial) {
+  ShardArray& array = slot(name, initial);
+  if (!array.is_dense()) {
+    const Spec spec = with_rows(spec_.whole(), spec_.rows);
+    array.set_background(Tensor::full(spec.dtype, spec.shape, initial));
+  }
+  return array.dense();
+}
+
+std::size_t Shard::copied_ever() const {
+  std::size_t bytes = value_.copied_bytes();
+  for (const auto& [name, slot] : slots_) bytes += slot.copied_bytes();
+  return bytes;
 }
 
 ShardState Shard::snapshot() {
-  read();
-  for (const auto& [name, initial] : spec_.slots) slot(name, initial);
-  return {spec_.name(), spec_.whole(), spec_.id.first_row, updates_, value_, slots_};
+  initialize();
+  for (const auto& [name, initial] : spec_.slots.all) {
+    slot(name, initial);
+    if (spec_.slots.dense) dense_slot(name, initial);
+  }
+  ShardState state{
+      .variable = spec_.name(), .spec = spec_.whole(), .first_row = spec_.id.first_row, .updates = updates_};
+  if (value_.is_dense()) {
+    state.value = value_.dense();
+  } else {
+    state.buckets = spec_.rows;
+    state.lists.emplace(ShardState::value_list, value_.list());
+  }
+  for (auto& [name, slot] : slots_) {
+    if (slot.is_dense()) {
+      state.slots.emplace(name, slot.dense());
+    } else {
+      state.lists.emplace(name, slot.list());
+    }
+  }
+  if (snapshots_++ == 0) copied_before_ = copied_ever();
+  return state;
 }
 
 void Shard::load(ShardState state) {
-  value_ = std::move(state.value);
-  slots_ = std::move(state.slots);
+  value_ = new_value();
+  slots_.clear();
+  start_from(std::move(state.value));
+  if (const auto rows = state.lists.extract(ShardState::value_list)) value_.set_list(std::move(rows.mapped()));
+  for (const auto& [name, initial] : spec_.slots.all) {
+    if (const auto rows = state.slots.extract(name)) slot(name, initial).set_dense(std::move(rows.mapped()));
+    if (const auto rows = state.lists.extract(name)) slot(name, initial).set_list(std::move(rows.mapped()));
+  }
   updates_ = state.updates;
-  initialized_ = true;
+  copied_before_ = copied_ever();
 }
 
 }  // namespace tensact::detail

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "actors/shard_array.hpp"
+#include "actors/write.hpp"
 #include "formats/checkpoint.hpp"
 #include "ops/routine.hpp"
 #include "ops/state.hpp"
@@ -15,10 +17,20 @@ namespace tensact::detail {
 struct ShardId {
   /// The variable's position among those of its graph.
   std::int64_t variable = 0;
+  /// Here and below, the "rows" of a growing table are its buckets.
   std::int64_t first_row = 0;
 
   friend auto operator<=>(const ShardId&, const ShardId&) = default;
   auto fields() { return std::tie(variable, first_row); }
+};
+
+/// What the graph's optimizers do with a variable.
+struct Slots {
+  SlotList all;
+  /// Whether some update is dense. If none is, slots hold only the rows that were touched.
+  bool dense = false;
+
+  auto fields() { return std::tie(all, dense); }
 };
 
 struct ShardSpec {
@@ -26,56 +38,65 @@ struct ShardSpec {
   std::int64_t rows = 0;
   /// The attributes of the variable's node. An "initial" tensor holds this shard's rows only.
   Attributes variable;
-  /// The slots of every optimizer that the graph applies to the variable.
-  SlotList slots;
+  Slots slots;
 
   const std::string& name() const { return variable.get<std::string>("name"); }
   Spec whole() const { return {variable.dtype("dtype"), variable.shape("shape")}; }
   auto fields() { return std::tie(id, rows, variable, slots); }
 };
 
-/// One write op, with what each contribution to a step gave it. A plain run is a step with one contribution.
-struct Write {
-  enum class Kind : std::uint8_t { assign, add, update };
-
-  Kind kind = Kind::assign;
-  std::int64_t serial = 0;
-  /// For an update.
-  ProgramPtr rule;
-  /// If numerics are checked, the write's source line.
-  std::string checked_at;
-  /// In batch order.
-  std::vector<Tensor> values;
-  /// Each contribution's share of the step's examples.
-  std::vector<double> weights;
-};
-
 class Shard {
  public:
-  Shard(ShardSpec spec, const Parallel& parallel) : spec_(std::move(spec)), context_{parallel} {}
+  Shard(ShardSpec spec, const Parallel& parallel);
+  Shard(const Shard&) = delete;
+  Shard& operator=(const Shard&) = delete;
+
+  const ShardSpec& spec() const { return spec_; }
+  /// Whether `start_from` must come before anything that uses the value.
+  bool awaits_file() const { return !initialized_ && is_from_file(spec_.variable); }
+  void start_from(Tensor rows);
 
   const Tensor& read();
-  /// Assignments and additions take effect one by one. An update runs its rule once, on the weighted sum.
+  Tensor gather(const Tensor& ids);
+  /// Assignments and additions take effect one by one. An update runs its rule once, on the weighted sum; a sparse one
+  /// only on the rows that it names.
   void write(Write write);
 
-  void expect_slots(SlotList slots) { spec_.slots = std::move(slots); }
-  /// Handles to everything that the shard holds. Later writes leave what they refer to alone.
+  void expect_slots(Slots slots) { spec_.slots = std::move(slots); }
+  /// Handles to everything that the shard holds. Later writes leave what they refer to alone. Call `release_snapshot`
+  /// once they are gone.
   ShardState snapshot();
+  void release_snapshot() { --snapshots_; }
+  /// What sparse writes have had to copy for the snapshots that are held.
+  std::size_t copied_bytes() const { return snapshots_ == 0 ? 0 : copied_ever() - copied_before_; }
   /// Slots that `state` lacks start anew.
   void load(ShardState state);
 
  private:
-  void carry_out(Write& write);
-  void update(Write& write);
-  Tensor& slot(const std::string& name, double initial);
+  void initialize();
+  void check(const Write& write) const;
+  void check_ids(const Tensor& ids) const;
+  /// These return what they made of the value, or of its rows.
+  Tensor write_whole(Write& write);
+  Tensor write_rows(Write& write);
+  Tensor add(const Write& write, Tensor value, Tensor term);
+  /// Maps the value and the rule's slots to their successors.
+  std::vector<Tensor> update(Write& write, std::vector<Tensor> state);
   Routine& routine_for(const Write& write);
+
+  ShardArray new_value() const;
+  ShardArray& slot(const std::string& name, double initial);
+  Tensor& dense_slot(const std::string& name, double initial);
+  std::size_t copied_ever() const;
 
   ShardSpec spec_;
   KernelContext context_;
-  Tensor value_;
-  std::map<std::string, Tensor> slots_;
+  ShardArray value_ = new_value();
+  std::map<std::string, ShardArray> slots_;
   std::int64_t updates_ = 0;
   bool initialized_ = false;
+  int snapshots_ = 0;
+  std::size_t copied_before_ = 0;
   /// By the write's serial and the number of contributions.
   std::map<std::pair<std::int64_t, std::size_t>, Routine> routines_;
 };

@@ -1,16 +1,19 @@
 // A shard actor owns one `Shard`. It serves reads, writes, snapshots and loads in the order in which they arrive, and
-// answers each through the function that came with it.
+// answers each through the function that came with it. They queue up, without holding a thread, while the checkpoint
+// actor reads the first value from a file, and while a snapshot has cost as many copied rows as it may.
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <variant>
 
-#include "actors/actor.hpp"
-#include "actors/outcome.hpp"
-#include "actors/shard.hpp"
+#include "actors/checkpoint_actor.hpp"
 
 namespace tensact::detail {
 
 struct ReadShard {
+  /// Without them, all rows.
+  Tensor ids;
   Reply<Tensor> reply;
 };
 struct WriteShard {
@@ -25,30 +28,39 @@ struct LoadShard {
   Reply<Nothing> reply;
 };
 struct ExpectSlots {
-  SlotList slots;
+  Slots slots;
 };
-using ShardRequest = std::variant<ReadShard, WriteShard, SnapshotShard, LoadShard, ExpectSlots>;
+/// The two things that requests can wait for.
+struct FileWasRead {
+  Outcome<Tensor> rows;
+};
+struct SnapshotReleased {};
+using ShardRequest =
+    std::variant<ReadShard, WriteShard, SnapshotShard, LoadShard, ExpectSlots, FileWasRead, SnapshotReleased>;
 
-class ShardActor final : public VariantBehavior<ShardActor, ShardRequest> {
+class ShardActor final : public Behavior<ShardRequest> {
  public:
-  ShardActor(ShardSpec spec, const Parallel& parallel) : shard_(std::move(spec), parallel) {}
+  /// Weak, because an actor with a handle to itself would never end.
+  using Self = std::weak_ptr<const Actor<ShardRequest>>;
 
-  void on(const ReadShard& request) {
-    request.reply(attempt([&] { return shard_.read(); }));
-  }
-  void on(WriteShard request) {
-    request.reply(attempt([&] { shard_.write(std::move(request.write)); }));
-  }
-  void on(const SnapshotShard& request) {
-    request.reply(attempt([&] { return shard_.snapshot(); }));
-  }
-  void on(LoadShard request) {
-    request.reply(attempt([&] { shard_.load(std::move(request.state)); }));
-  }
-  void on(ExpectSlots request) { shard_.expect_slots(std::move(request.slots)); }
+  /// `files` is needed only if the variable starts from a file.
+  ShardActor(ShardSpec spec, const Parallel& parallel, Self self, Actor<CheckpointRequest> files)
+      : shard_(std::move(spec), parallel), self_(std::move(self)), files_(std::move(files)) {}
+
+  void receive(ShardRequest& request) override;
 
  private:
+  bool needs_file(const ShardRequest& request) const;
+  bool must_wait(const ShardRequest& request);
+  void serve(ShardRequest& request);
+  ShardState snapshot();
+  void take_file(Outcome<Tensor> rows);
+
   Shard shard_;
+  Self self_;
+  Actor<CheckpointRequest> files_;
+  std::deque<ShardRequest> waiting_;
+  bool reading_file_ = false;
 };
 
 }  // namespace tensact::detail

@@ -10,12 +10,14 @@ Failure snapshot_gone() { return {Failure::Kind::unavailable, "the snapshot for 
 }  // namespace
 
 void ShardStore::declare(ShardSpec spec) {
+  const Actor<CheckpointRequest> files = is_from_file(spec.variable) ? checkpoint_actor() : Actor<CheckpointRequest>();
   const std::lock_guard lock(mutex_);
   auto& [known, actor] = shards_[spec.id];
   if (actor) {
-    actor.send(ExpectSlots{spec.slots});
+    actor->send(ExpectSlots{spec.slots});
   } else {
-    actor = {scheduler_, std::make_unique<ShardActor>(spec, scheduler_)};
+    actor = std::make_shared<Actor<ShardRequest>>();
+    *actor = {scheduler_, std::make_unique<ShardActor>(spec, scheduler_, actor, files)};
   }
   known = std::move(spec);
   known.variable.set("initial", Tensor());
@@ -25,7 +27,7 @@ Actor<ShardRequest> ShardStore::shard(ShardId id) const {
   const std::lock_guard lock(mutex_);
   const auto found = shards_.find(id);
   if (found == shards_.end()) fail<Unavailable>("this task holds no row {} of variable {}", id.first_row, id.variable);
-  return found->second.second;
+  return *found->second.second;
 }
 
 std::vector<ShardSpec> ShardStore::specs() const {
@@ -57,6 +59,7 @@ void ShardStore::apply(std::vector<Contribution> contributions, std::span<const 
     for (auto& [key, write] : contributions[i].writes) {
       Write& all = merged.try_emplace(key, write.kind, write.serial, write.rule, write.checked_at).first->second;
       all.values.push_back(std::move(write.values[0]));
+      if (!write.ids.empty()) all.ids.push_back(std::move(write.ids[0]));
       all.weights.push_back(static_cast<double>(examples[i]) / total);
     }
   }
@@ -72,7 +75,7 @@ void ShardStore::load(LoadedShards shards, Reply<Nothing> reply) const {
 void ShardStore::snapshot(Reply<std::vector<ShardState>> reply) const {
   Gather<ShardState> states(std::move(reply));
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, shard] : shards_) shard.second.send(SnapshotShard{states.next()});
+  for (const auto& [id, shard] : shards_) shard.second->send(SnapshotShard{states.next()});
 }
 
 void ShardStore::pin(const std::shared_ptr<ShardStore>& store, std::int64_t id) {

@@ -59,7 +59,7 @@ class ShardStore {
 
   Scheduler& scheduler_;
   mutable std::mutex mutex_;
-  std::map<ShardId, std::pair<ShardSpec, Actor<ShardRequest>>> shards_;
+  std::map<ShardId, std::pair<ShardSpec, std::shared_ptr<Actor<ShardRequest>>>> shards_;
   Actor<CheckpointRequest> checkpoint_actor_;
   std::map<std::int64_t, Actor<QueueRequest>> queues_;
   std::optional<ForSnapshot<Outcome<std::vector<ShardState>>>> pinned_;

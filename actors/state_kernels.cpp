@@ -38,8 +38,8 @@ ShardId shard_of(const Node& node) {
 }
 
 StatefulKernel bind_read(const Node& node, const ShardStore& shards) {
-  return [shard = shards.shard(shard_of(node))](Run&, Inputs, Reply<Tensor> reply) {
-    shard.send(ReadShard{std::move(reply)});
+  return [shard = shards.shard(shard_of(node))](Run&, Inputs inputs, Reply<Tensor> reply) {
+    shard.send(ReadShard{inputs.empty() ? Tensor() : std::move(inputs[0]), std::move(reply)});
   };
 }
 
@@ -55,6 +55,7 @@ StatefulKernel bind_write(const Node& node, const ShardStore& shards) {
     Write write = form;
     if (run.settings.check_numerics) write.checked_at = node.place;
     write.values.push_back(std::move(inputs[0]));
+    if (inputs.size() > 1) write.ids.push_back(std::move(inputs[1]));
     if (run.settings.attempt) {
       run.stage(id, std::move(write));
       reply(effect_token());
@@ -117,7 +118,7 @@ StatefulKernel bind_read_checkpoint(const Node& node, const std::shared_ptr<Shar
 }  // namespace
 
 StatefulKernel bind_stateful(const Node& node, const std::shared_ptr<ShardStore>& shards) {
-  if (node.op == &variable_op) return bind_read(node, *shards);
+  if (node.op == &variable_op || node.op == &gather_rows_op) return bind_read(node, *shards);
   if (is_write(node.op)) return bind_write(node, *shards);
   if (is_queue_op(node.op)) return bind_queue_op(node, *shards);
   if (node.op == &save_op) return bind_save(shards);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,19 +12,29 @@
 #include <vector>
 
 #include "ops/program.hpp"
+#include "ops/sparse/row_list.hpp"
 
 namespace tensact::detail {
 
 /// What one shard holds. A scalar counts as one row.
 struct ShardState {
+  /// The key of a growing table's own rows in `lists`. The name of a slot is never empty.
+  static constexpr const char* value_list = "";
+
+  /// Its end tells the shard that a snapshot is gone, so it must be the last member to be destroyed.
+  std::shared_ptr<void> lease;
   std::string variable;
   /// Of the whole variable.
   Spec spec;
   std::int64_t first_row = 0;
   std::int64_t updates = 0;
+  /// A growing table has none, and instead a number of buckets.
   Tensor value;
+  std::int64_t buckets = 0;
   /// By names such as "adam/m". Each is shaped like `value`.
   std::map<std::string, Tensor> slots;
+  /// The arrays of which only some rows are stored. The others have their initial values.
+  std::map<std::string, RowList> lists;
 };
 
 /// How far a training job had come.

@@ -3,6 +3,7 @@
 #include "formats/checkpoint.hpp"
 #include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -16,7 +17,8 @@ Tensor read_rows(const StoredCheckpoint& checkpoint, const Manifest::Variable& v
       const std::int64_t end = std::min(first_row + rows, piece.first_row + piece.rows);
       if (begin >= end) continue;
       const Manifest::Array& array = slot == nullptr ? piece.value : piece.slots.at(*slot);
-      visit(checkpoint.open(variable, piece, array), begin - piece.first_row, begin - first_row, end - begin);
+      visit(checkpoint.open(piece, array, with_rows(variable.spec, piece.rows)), begin - piece.first_row,
+            begin - first_row, end - begin);
     }
   };
   // Opening the arrays shows that the files hold these rows, before any memory is set aside for them.
@@ -28,6 +30,16 @@ Tensor read_rows(const StoredCheckpoint& checkpoint, const Manifest::Variable& v
     array.read(bytes_in(from_row), result.mutable_bytes().subspan(bytes_in(to_row), bytes_in(count)));
   });
   return result;
+}
+
+RowList read_list(const StoredCheckpoint& checkpoint, const Manifest::Variable& variable, const std::string& name,
+                  std::int64_t first_row, std::int64_t rows) {
+  RowList list(variable.spec);
+  for (const Manifest::Piece& piece : variable.pieces) {
+    if (piece.first_row >= first_row + rows || piece.first_row + piece.rows <= first_row) continue;
+    checkpoint.read_list(variable.spec, piece, piece.lists.at(name), first_row, first_row + rows, list);
+  }
+  return list;
 }
 
 }  // namespace
@@ -65,14 +77,25 @@ ShardState CheckpointReader::read(const std::string& variable, const Spec& spec,
          first_row);
   }
   for (const std::string& slot : slots) {
-    if (!saved.pieces.front().slots.contains(slot)) {
+    if (!saved.pieces.front().slots.contains(slot) && !saved.pieces.front().lists.contains(slot)) {
       fail(R"({}: variable "{}" has no slot "{}"; was it saved with another optimizer?)", place, variable, slot);
     }
   }
 
   ShardState shard{.variable = variable, .spec = spec, .first_row = first_row, .updates = saved.updates};
-  shard.value = read_rows(stored, saved, nullptr, first_row, rows);
-  for (const std::string& slot : slots) shard.slots[slot] = read_rows(stored, saved, &slot, first_row, rows);
+  if (is_growing(spec.shape)) {
+    shard.buckets = rows;
+    shard.lists.emplace(ShardState::value_list, read_list(stored, saved, ShardState::value_list, first_row, rows));
+  } else {
+    shard.value = read_rows(stored, saved, nullptr, first_row, rows);
+  }
+  for (const std::string& slot : slots) {
+    if (saved.pieces.front().slots.contains(slot)) {
+      shard.slots[slot] = read_rows(stored, saved, &slot, first_row, rows);
+    } else {
+      shard.lists.emplace(slot, read_list(stored, saved, slot, first_row, rows));
+    }
+  }
   return shard;
 }
 

@@ -1,9 +1,12 @@
 // Inspecting and exporting checkpoints.
 #include <algorithm>
 #include <tensact/formats/checkpoint.hpp>
+#include <tuple>
+#include <utility>
 
 #include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact {
 namespace {
@@ -25,17 +28,67 @@ std::vector<std::filesystem::path> checkpoints_at(const std::filesystem::path& p
   return checkpoints;
 }
 
+/// For a growing table, with the rows that it has.
+Spec stored_spec(const Manifest::Variable& variable) {
+  if (!detail::is_growing(variable.spec.shape)) return variable.spec;
+  std::int64_t rows = 0;
+  for (const Manifest::Piece& piece : variable.pieces) rows += piece.lists.at(detail::ShardState::value_list).count;
+  return detail::with_rows(variable.spec, rows);
+}
+
+enum class Part : std::uint8_t { whole, ids, rows };
+
+/// By bucket and then by id, which is an order that does not depend on the sharding. One piece is in memory at a time.
+void write_growing(const StoredCheckpoint& checkpoint, const Spec& table, const Manifest::Piece& piece, Part part,
+                   detail::SafetensorsWriter& writer) {
+  detail::RowList list(table);
+  checkpoint.read_list(table, piece, piece.lists.at(detail::ShardState::value_list), piece.first_row,
+                       piece.first_row + piece.rows, list);
+  const detail::Positions buckets(table.shape);
+  std::vector<std::tuple<std::int64_t, std::int64_t, const std::byte*>> order;
+  order.reserve(static_cast<std::size_t>(list.size()));
+  for (std::int64_t i = 0; i < list.size(); ++i) order.emplace_back(buckets.of(list.id(i)), list.id(i), list.row(i));
+  std::ranges::sort(order);
+
+  constexpr std::size_t portion_bytes = std::size_t{1} << 20;
+  const std::size_t row_bytes = detail::row_bytes(table);
+  std::vector<std::byte> portion;
+  for (const auto& [bucket, id, row] : order) {
+    const auto bytes = part == Part::ids ? std::as_bytes(std::span(&id, 1)) : std::span(row, row_bytes);
+    portion.insert(portion.end(), bytes.begin(), bytes.end());
+    if (portion.size() >= portion_bytes) writer.write(std::exchange(portion, {}));
+  }
+  writer.write(portion);
+}
+
 void write_weights(const StoredCheckpoint& checkpoint, const std::filesystem::path& model_dir) {
-  const auto& variables = checkpoint.manifest().variables;
   std::map<std::string, Spec> specs;
-  for (const auto& [name, variable] : variables) specs.emplace(name, variable.spec);
+  std::map<std::string, std::pair<const Manifest::Variable*, Part>> sources;
+  const auto include = [&](const std::string& name, const Spec& spec, const Manifest::Variable& variable, Part part) {
+    if (!specs.emplace(name, spec).second) fail("\"{}\" names both a variable and a part of a growing table", name);
+    sources[name] = {&variable, part};
+  };
+  for (const auto& [name, variable] : checkpoint.manifest().variables) {
+    const Spec spec = stored_spec(variable);
+    if (detail::is_growing(variable.spec.shape)) {
+      include(name + "/ids", {int64, {spec.shape[0]}}, variable, Part::ids);
+      include(name + "/rows", spec, variable, Part::rows);
+    } else {
+      include(name, spec, variable, Part::whole);
+    }
+  }
 
   detail::create_directories(model_dir);
   detail::SafetensorsWriter writer(model_dir / "model.safetensors", specs);
   for (const std::string& name : writer.order()) {
-    const Manifest::Variable& variable = variables.at(name);
-    for (const Manifest::Piece& piece : variable.pieces) {
-      checkpoint.open(variable, piece, piece.value).for_each_block([&](auto block) { writer.write(block); });
+    const auto [variable, part] = sources.at(name);
+    for (const Manifest::Piece& piece : variable->pieces) {
+      if (part == Part::whole) {
+        checkpoint.open(piece, piece.value, detail::with_rows(variable->spec, piece.rows))
+            .for_each_block([&](auto block) { writer.write(block); });
+      } else {
+        write_growing(checkpoint, variable->spec, piece, part, writer);
+      }
     }
   }
   writer.commit();
@@ -55,8 +108,8 @@ CheckpointInfo inspect_checkpoint(const std::filesystem::path& path) {
     info.metrics = training->metrics;
   }
   for (const auto& [name, variable] : manifest.variables) {
-    info.variables.push_back({name, variable.spec.dtype, variable.spec.shape, variable.updates, variable.slots(),
-                              std::ssize(variable.pieces)});
+    info.variables.push_back({name, variable.spec.dtype, stored_spec(variable).shape, variable.updates,
+                              variable.slots(), std::ssize(variable.pieces)});
   }
   for (const auto& [name, file] : manifest.files) info.files.push_back({name, file.bytes});
   return info;

@@ -9,6 +9,7 @@
 #include "formats/run_directory.hpp"
 #include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 constexpr std::size_t block_bytes = std::size_t{1} << 20;
 
 void check_shard(const ShardState& shard) {
+  if (is_growing(shard.spec.shape)) return;
   const Spec spec = spec_of(shard.value);
   const std::int64_t rows = row_count(spec.shape);
   if (spec != with_rows(shard.spec, rows) || !has_rows(shard.spec.shape, shard.first_row, rows)) {
@@ -31,14 +33,29 @@ void check_shard(const ShardState& shard) {
   }
 }
 
-std::vector<std::string> write_in_blocks(SafetensorsWriter& writer, std::span<const std::byte> bytes) {
+/// Writes the parts one after the other. A block that spans several is put together first.
+std::vector<std::string> write_in_blocks(SafetensorsWriter& writer, const std::vector<Tensor>& parts) {
   std::vector<std::string> checksums;
-  while (!bytes.empty()) {
-    const std::span<const std::byte> block = bytes.first(std::min(block_bytes, bytes.size()));
+  const auto write = [&](std::span<const std::byte> block) {
     checksums.push_back(checksum_of(block));
     writer.write(block);
-    bytes = bytes.subspan(block.size());
+  };
+  std::vector<std::byte> begun;
+  for (const Tensor& part : parts) {
+    for (std::span<const std::byte> bytes = part.bytes(); !bytes.empty();) {
+      const std::span<const std::byte> some = bytes.first(std::min(block_bytes - begun.size(), bytes.size()));
+      bytes = bytes.subspan(some.size());
+      if (some.size() == block_bytes) {
+        write(some);
+        continue;
+      }
+      begun.insert(begun.end(), some.begin(), some.end());
+      if (begun.size() < block_bytes) continue;
+      write(begun);
+      begun.clear();
+    }
   }
+  if (!begun.empty()) write(begun);
   return checksums;
 }
 
@@ -46,24 +63,39 @@ std::vector<std::string> write_in_blocks(SafetensorsWriter& writer, std::span<co
 Manifest write_shard_file(const std::filesystem::path& path, std::span<const ShardState> shards) {
   std::vector<Manifest::Piece> pieces(shards.size());
   std::map<std::string, Spec> specs;
-  std::map<std::string, std::pair<const Tensor*, Manifest::Array*>> contents;
-  const auto include = [&](const std::string& label, const Tensor& tensor, Manifest::Array& array) {
+  std::map<std::string, std::pair<std::vector<Tensor>, Manifest::Array*>> contents;
+  const auto include = [&](const std::string& label, const Spec& spec, Manifest::Array& array) -> std::vector<Tensor>& {
     // The label is for people. The number keeps tensors apart, whatever their variables are called.
     array.tensor = fmt::format("{}:{}", specs.size(), label);
-    specs[array.tensor] = spec_of(tensor);
-    contents[array.tensor] = {&tensor, &array};
+    specs[array.tensor] = spec;
+    return (contents[array.tensor] = {{}, &array}).first;
   };
   for (std::size_t i = 0; i < shards.size(); ++i) {
     const ShardState& shard = shards[i];
-    pieces[i] = {.first_row = shard.first_row, .rows = row_count(shard.value.shape()), .file = path.filename()};
-    include(shard.variable, shard.value, pieces[i].value);
-    for (const auto& [name, slot] : shard.slots) include(shard.variable + ':' + name, slot, pieces[i].slots[name]);
+    Manifest::Piece& piece = pieces[i] = {.first_row = shard.first_row, .rows = shard.buckets, .file = path.filename()};
+    if (shard.value.has_value()) {
+      piece.rows = row_count(shard.value.shape());
+      include(shard.variable, spec_of(shard.value), piece.value) = {shard.value};
+    }
+    for (const auto& [name, slot] : shard.slots) {
+      include(shard.variable + ':' + name, spec_of(slot), piece.slots[name]) = {slot};
+    }
+    for (const auto& [name, list] : shard.lists) {
+      Manifest::List& entry = piece.lists[name] = {.count = list.size()};
+      const std::string label = shard.variable + ':' + name;
+      std::vector<Tensor>& ids = include(label + ":ids", {int64, {list.size()}}, entry.ids);
+      std::vector<Tensor>& rows = include(label + ":rows", with_rows(shard.spec, list.size()), entry.rows);
+      for (const RowList::Block& block : list.blocks()) {
+        ids.push_back(block.ids);
+        rows.push_back(block.rows);
+      }
+    }
   }
 
   SafetensorsWriter writer(path, specs);
   for (const std::string& name : writer.order()) {
-    const auto [tensor, array] = contents.at(name);
-    array->checksums = write_in_blocks(writer, tensor->bytes());
+    const auto& [parts, array] = contents.at(name);
+    array->checksums = write_in_blocks(writer, parts);
   }
   Manifest part;
   part.files[path.filename()] = {writer.commit(), writer.header().size(), checksum_of(writer.header()), block_bytes};

@@ -8,6 +8,7 @@
 #include "formats/files.hpp"
 #include "formats/safetensors.hpp"
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::string_view shard_suffix = ".safetensors";
 
 void check_rows(const std::string& name, const Manifest::Variable& variable) {
   if (variable.pieces.empty()) fail("variable \"{}\" has no pieces", name);
-  const std::int64_t total = row_count(variable.spec.shape);
+  const std::int64_t total = position_count(variable.spec.shape);
   std::int64_t next = 0;
   for (const Manifest::Piece& piece : variable.pieces) {
     if (piece.first_row < next) fail("variable \"{}\" has row {} twice", name, piece.first_row);
@@ -33,7 +34,13 @@ void check_rows(const std::string& name, const Manifest::Variable& variable) {
 void check_slots(const std::string& name, const Manifest::Variable& variable) {
   const auto same_name = [](const auto& a, const auto& b) { return a.first == b.first; };
   for (const Manifest::Piece& piece : variable.pieces) {
-    if (!std::ranges::equal(piece.slots, variable.pieces.front().slots, same_name)) {
+    if (piece.lists.contains(ShardState::value_list) != is_growing(variable.spec.shape) ||
+        (is_growing(variable.spec.shape) && !piece.slots.empty())) {
+      fail("variable \"{}\" has the wrong kind of rows at row {}", name, piece.first_row);
+    }
+    const Manifest::Piece& first = variable.pieces.front();
+    if (!std::ranges::equal(piece.slots, first.slots, same_name) ||
+        !std::ranges::equal(piece.lists, first.lists, same_name)) {
       fail("variable \"{}\" has other slots at row {} than at row 0", name, piece.first_row);
     }
   }
@@ -87,13 +94,27 @@ bool is_shard_file_name(std::string_view name) {
 
 bool has_rows(const Shape& shape, std::int64_t first_row, std::int64_t rows) {
   if (shape.rank() == 0) return first_row == 0 && rows == 1;
-  return first_row >= 0 && rows >= 0 && first_row <= shape[0] && rows <= shape[0] - first_row;
+  const std::int64_t total = position_count(shape);
+  return first_row >= 0 && rows >= 0 && first_row <= total && rows <= total - first_row;
 }
 
 std::vector<std::string> Manifest::Variable::slots() const {
   std::vector<std::string> names;
   for (const auto& [name, array] : pieces.front().slots) names.push_back(name);
+  for (const auto& [name, list] : pieces.front().lists) {
+    if (name != ShardState::value_list) names.push_back(name);
+  }
   return names;
+}
+
+void Manifest::Variable::for_each_array(const Piece& piece,
+                                        const std::function<void(const Array&, const Spec&)>& visit) const {
+  if (!is_growing(spec.shape)) visit(piece.value, with_rows(spec, piece.rows));
+  for (const auto& [name, array] : piece.slots) visit(array, with_rows(spec, piece.rows));
+  for (const auto& [name, list] : piece.lists) {
+    visit(list.ids, {int64, {list.count}});
+    visit(list.rows, with_rows(spec, list.count));
+  }
 }
 
 void Manifest::add(const std::string& name, Variable part) {
@@ -118,9 +139,8 @@ void check_whole(const Manifest& manifest) {
     for (const Manifest::Piece& piece : variable.pieces) {
       const auto account = accounts.find(piece.file);
       if (account == accounts.end()) fail(R"(variable "{}" is in "{}", which is not listed)", name, piece.file);
-      const std::uint64_t bytes = bytes_of(with_rows(variable.spec, piece.rows));
-      account->second.claim(piece.value, bytes);
-      for (const auto& [slot, array] : piece.slots) account->second.claim(array, bytes);
+      variable.for_each_array(
+          piece, [&](const Manifest::Array& array, const Spec& spec) { account->second.claim(array, bytes_of(spec)); });
     }
   }
   for (const auto& [name, account] : accounts) account.close();

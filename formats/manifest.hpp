@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -45,13 +46,22 @@ struct Manifest {
     /// One for each `block_bytes` of the tensor, so that some rows can be verified without the others.
     std::vector<std::string> checksums;
   };
-  /// A range of a variable's rows.
+  /// Some rows of an array, and their ids.
+  struct List {
+    std::int64_t count = 0;
+    Array ids;
+    Array rows;
+  };
+  /// A range of a variable's rows, or of a growing table's buckets.
   struct Piece {
     std::int64_t first_row = 0;
     std::int64_t rows = 0;
     std::string file;
+    /// Not for a growing table.
     Array value;
     std::map<std::string, Array> slots;
+    /// As in `ShardState`.
+    std::map<std::string, List> lists;
   };
   struct Variable {
     Spec spec;
@@ -60,6 +70,8 @@ struct Manifest {
     std::vector<Piece> pieces;
 
     std::vector<std::string> slots() const;
+    /// Calls `visit` with each array of a piece, and the spec of its tensor.
+    void for_each_array(const Piece& piece, const std::function<void(const Array&, const Spec&)>& visit) const;
   };
 
   /// Adds the pieces of a variable, keeping them in order. Of two update counts, the larger one holds.

@@ -5,6 +5,7 @@
 #include "formats/json.hpp"
 #include "formats/manifest.hpp"
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -37,20 +38,32 @@ Manifest::Array parse_array(const JsonValue& json) {
 std::string piece_text(const Manifest::Piece& piece) {
   JsonMembers slots;
   for (const auto& [name, array] : piece.slots) slots.emplace_back(name, array_text(array));
-  return json_object({{"first_row", std::to_string(piece.first_row)},
+  JsonMembers lists;
+  for (const auto& [name, list] : piece.lists) {
+    lists.emplace_back(name, json_object({{"count", std::to_string(list.count)},
+                                          {"ids", array_text(list.ids)},
+                                          {"rows", array_text(list.rows)}}));
+  }
+  JsonMembers members{{"first_row", std::to_string(piece.first_row)},
                       {"rows", std::to_string(piece.rows)},
-                      {"file", json_string(piece.file)},
-                      {"value", array_text(piece.value)},
-                      {"slots", json_object(slots, "\n    ")}});
+                      {"file", json_string(piece.file)}};
+  if (!piece.value.tensor.empty()) members.emplace_back("value", array_text(piece.value));
+  members.emplace_back("slots", json_object(slots, "\n    "));
+  if (!lists.empty()) members.emplace_back("lists", json_object(lists, "\n    "));
+  return json_object(members);
 }
 
-Manifest::Piece parse_piece(const JsonValue& json) {
+Manifest::Piece parse_piece(const JsonValue& json, bool growing) {
   Manifest::Piece piece;
   piece.first_row = json.at("first_row").count();
   piece.rows = json.at("rows").count();
   piece.file = json.at("file").text();
-  piece.value = parse_array(json.at("value"));
+  if (!growing) piece.value = parse_array(json.at("value"));
   for (const auto& [name, array] : json.at("slots").members()) piece.slots.emplace(name, parse_array(array));
+  if (!json.has("lists")) return piece;
+  for (const auto& [name, list] : json.at("lists").members()) {
+    piece.lists[name] = {list.at("count").count(), parse_array(list.at("ids")), parse_array(list.at("rows"))};
+  }
   return piece;
 }
 
@@ -65,17 +78,21 @@ std::string variable_text(const Manifest::Variable& variable) {
   std::vector<std::string> pieces;
   pieces.reserve(variable.pieces.size());
   for (const Manifest::Piece& piece : variable.pieces) pieces.push_back(piece_text(piece));
-  return json_object({{"dtype", json_string(tensact::to_string(variable.spec.dtype))},
-                      {"shape", json_shape(variable.spec.shape)},
+  const Spec& spec = variable.spec;
+  const Shape known(Integers(spec.shape.begin() + (is_growing(spec.shape) ? 1 : 0), spec.shape.end()));
+  return json_object({{"dtype", json_string(tensact::to_string(spec.dtype))},
+                      {is_growing(spec.shape) ? "row_shape" : "shape", json_shape(known)},
                       {"updates", std::to_string(variable.updates)},
                       {"pieces", json_list(pieces, "\n   ")}});
 }
 
 Manifest::Variable parse_variable(const JsonValue& json) {
   Manifest::Variable variable;
-  variable.spec = {parse_dtype(json.at("dtype")), json.at("shape").shape()};
+  const bool growing = json.has("row_shape");
+  variable.spec = {parse_dtype(json.at("dtype")), growing ? Shape{unknown} : Shape{}};
+  for (const std::int64_t size : json.at(growing ? "row_shape" : "shape").shape()) variable.spec.shape.push_back(size);
   variable.updates = json.at("updates").count();
-  for (const JsonValue& piece : json.at("pieces").items()) variable.pieces.push_back(parse_piece(piece));
+  for (const JsonValue& piece : json.at("pieces").items()) variable.pieces.push_back(parse_piece(piece, growing));
   return variable;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/failure.hpp"
+#include "ops/sparse/ids.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -127,12 +128,10 @@ const SafetensorsIndex& StoredCheckpoint::index_of(const File& file, const Manif
   return found->second;
 }
 
-StoredArray StoredCheckpoint::open(const Manifest::Variable& variable, const Manifest::Piece& piece,
-                                   const Manifest::Array& array) const {
+StoredArray StoredCheckpoint::open(const Manifest::Piece& piece, const Manifest::Array& array, const Spec& spec) const {
   const Manifest::ShardFile& listed = manifest_.files.at(piece.file);
   File file = open_shard_file(directory_ / piece.file, listed);
   const SafetensorsIndex& index = index_of(file, listed);
-  const Spec spec = with_rows(variable.spec, piece.rows);
   const auto found = index.find(array.tensor);
   if (found == index.end() || found->second.spec != spec) {
     fail<DataLoss>("{}: there is no tensor \"{}\" of {}, as the manifest says", file.path().string(), array.tensor,
@@ -141,13 +140,56 @@ StoredArray StoredCheckpoint::open(const Manifest::Variable& variable, const Man
   return {std::move(file), array, found->second, listed.block_bytes};
 }
 
+std::vector<std::int64_t> StoredCheckpoint::read_ids(const Spec& table, const Manifest::Piece& piece,
+                                                     const Manifest::List& list) const {
+  const StoredArray array = open(piece, list.ids, {int64, {list.count}});
+  std::vector<std::int64_t> ids(static_cast<std::size_t>(list.count));
+  array.read(0, std::as_writable_bytes(std::span(ids)));
+  const Positions positions(table.shape);
+  IdIndex seen;
+  for (std::int64_t count = 0; const std::int64_t id : ids) {
+    const std::int64_t position = is_growing(table.shape) ? positions.of(id) : id;
+    if (position < piece.first_row || position - piece.first_row >= piece.rows || seen.insert(id) != count++) {
+      fail<DataLoss>("{}: id {} in tensor \"{}\" is repeated, or belongs to another shard",
+                     (directory_ / piece.file).string(), id, list.ids.tensor);
+    }
+  }
+  return ids;
+}
+
+void StoredCheckpoint::read_list(const Spec& table, const Manifest::Piece& piece, const Manifest::List& list,
+                                 std::int64_t first, std::int64_t end, RowList& rows) const {
+  const std::vector<std::int64_t> ids = read_ids(table, piece, list);
+  const Positions positions(table.shape);
+  const std::size_t bytes = row_bytes(table);
+  // A row may span blocks. `filled` of its bytes have come, and `to` is null if it is not wanted.
+  auto id = ids.begin();
+  std::size_t filled = 0;
+  std::byte* to = nullptr;
+  open(piece, list.rows, with_rows(table, list.count)).for_each_block([&](std::span<const std::byte> block) {
+    while (!block.empty()) {
+      if (filled == 0) {
+        const std::int64_t position = positions.of(*id);
+        to = position >= first && position < end ? rows.append(*id) : nullptr;
+        ++id;
+      }
+      const std::size_t some = std::min(bytes - filled, block.size());
+      if (to != nullptr) std::copy_n(block.data(), some, to + filled);
+      filled = (filled + some) % bytes;
+      block = block.subspan(some);
+    }
+  });
+}
+
 void StoredCheckpoint::verify() const {
   for (const auto& [name, listed] : manifest_.files) index_of(open_shard_file(directory_ / name, listed), listed);
   const auto discard = [](std::span<const std::byte> /*block*/) {};
   for (const auto& [name, variable] : manifest_.variables) {
     for (const Manifest::Piece& piece : variable.pieces) {
-      open(variable, piece, piece.value).for_each_block(discard);
-      for (const auto& [slot, array] : piece.slots) open(variable, piece, array).for_each_block(discard);
+      variable.for_each_array(piece, [&](const Manifest::Array& array, const Spec& spec) {
+        open(piece, array, spec).for_each_block(discard);
+      });
+      for (const auto& [slot, list] : piece.lists) read_ids(variable.spec, piece, list);
     }
   }
 }

@@ -51,9 +51,13 @@ class StoredCheckpoint {
   const std::filesystem::path& directory() const { return directory_; }
   const Manifest& manifest() const { return manifest_; }
 
-  /// The arguments are parts of `manifest()`. Success means that the file holds an array of the piece's size.
-  StoredArray open(const Manifest::Variable& variable, const Manifest::Piece& piece,
-                   const Manifest::Array& array) const;
+  /// The piece and the array are parts of `manifest()`. Success means that the file holds an array of that spec.
+  StoredArray open(const Manifest::Piece& piece, const Manifest::Array& array, const Spec& spec) const;
+  /// The ids of a list. They are checked to be distinct, and to belong to the piece.
+  std::vector<std::int64_t> read_ids(const Spec& table, const Manifest::Piece& piece, const Manifest::List& list) const;
+  /// Appends those rows of a list whose positions are in [first, end).
+  void read_list(const Spec& table, const Manifest::Piece& piece, const Manifest::List& list, std::int64_t first,
+                 std::int64_t end, RowList& rows) const;
   /// Checks every byte of every file, in bounded memory.
   void verify() const;
 

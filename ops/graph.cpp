@@ -6,6 +6,7 @@
 #include "ops/device_name.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
+#include "ops/sparse/ops.hpp"
 #include "ops/state.hpp"
 
 namespace tensact {
@@ -66,6 +67,7 @@ Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes
   } catch (const std::exception&) {
     Failure::current().at(op.name).at(node.place).raise();
   }
+  if (auto on_rows = keep_sparse(*this, op, inputs, node.attributes, line, controls)) return std::move(*on_rows);
   // Variables, placeholders and constants belong to the whole graph, wherever they are declared.
   const bool declared = controls.empty() && (&op == &variable_op || &op == &placeholder_op || &op == &constant_op);
   if (!declared && !open_regions_.empty()) node.region = open_regions_.back();

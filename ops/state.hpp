@@ -14,11 +14,15 @@ namespace tensact::detail {
 /// Reads a variable. Attribute "variable" identifies it, here and in the writes below.
 extern const Op variable_op;
 
+/// A write takes a value or, if it is sparse, rows and their ids.
 /// Attribute "serial" tells one write from another, in every task that builds the same graph.
 extern const Op assign_op;
 extern const Op assign_add_op;
 /// Attribute "rule" maps (value, gradient, step, slots...) to (value, slots...).
 extern const Op update_op;
+
+/// In a plan only: the rows of one shard, for a vector of ids.
+extern const Op gather_rows_op;
 
 /// Does nothing, once its controls are done.
 extern const Op group_op;
@@ -38,7 +42,8 @@ enum RuleParameter : std::uint8_t { rule_value, rule_gradient, rule_step, rule_f
 using SlotList = std::vector<std::pair<std::string, double>>;
 SlotList slots_of(const Program& rule);
 
-/// The first value of some rows, for a variable whose attributes name an initializer.
+bool is_from_file(const Attributes& variable);
+/// The first value of some rows, for a variable with another initializer. A growing table draws one row at a time.
 Tensor draw_initial_rows(const Attributes& variable, std::int64_t first_row, std::int64_t rows,
                          const Parallel& parallel);
 

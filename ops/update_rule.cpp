@@ -1,6 +1,7 @@
 // Turns a user's update rule into the program that shards run.
 #include <algorithm>
 #include <tensact/ops/control_flow.hpp>
+#include <tensact/ops/sparse.hpp>
 
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
@@ -109,6 +110,9 @@ Value Variable::update(const Value& gradient, const std::string& optimizer, cons
                    fmt::format("'{}' is {} and its gradient is {}; both must have one floating type and shape", name(),
                                to_string(Spec{dtype(), shape()}), to_string(Spec{gradient.dtype(), gradient.shape()})));
   }
+  if (!shape().is_known() && !is_sparse(gradient)) {
+    detail::refuse(line, "update", fmt::format("'{}' is a growing table, so its gradient must be sparse", name()));
+  }
   detail::RuleBuilder builder(*this, optimizer);
   Update update(builder);
   rule(update);
@@ -116,7 +120,8 @@ Value Variable::update(const Value& gradient, const std::string& optimizer, cons
   const Attributes attributes{{"variable", detail::node_of(*this).attributes.integer("variable")},
                               {"serial", store.next_serial()},
                               {"rule", std::make_shared<const detail::Program>(builder.finish())}};
-  const Value checked = gradient.shape().is_known() ? gradient : with_shape(gradient, shape(), line);
+  const Value checked =
+      gradient.shape().is_known() || is_sparse(gradient) ? gradient : with_shape(gradient, shape(), line);
   return store.add(detail::update_op, {checked}, attributes, line)[0];
 }
 

@@ -1,4 +1,6 @@
 // Picking entries by id, and adding them back. Each is the other's gradient.
+#include "ops/array/take.hpp"
+
 #include <cstring>
 
 #include "ops/array/axes.hpp"
@@ -38,6 +40,8 @@ Tensor checked_ids(const Tensor& ids, std::int64_t size) {
   return wide;
 }
 
+}  // namespace
+
 void take_kernel(KernelCall& call) {
   const Tensor& table = call.input(0);
   const AroundAxis around(table.shape(), axis_index(call.attributes(), table.shape()));
@@ -55,16 +59,6 @@ void take_kernel(KernelCall& call) {
       std::memcpy(to + i * entry_bytes, from + entry * entry_bytes, static_cast<std::size_t>(entry_bytes));
     }
   });
-}
-
-template <class T>
-void add_to(T* __restrict to, const T* __restrict from, std::int64_t count) {
-  constexpr std::int64_t group = 8;
-  std::int64_t done = 0;
-  for (; done + group <= count; done += group) {
-    for (std::int64_t i = 0; i < group; ++i) to[done + i] += from[done + i];
-  }
-  for (; done < count; ++done) to[done] += from[done];
 }
 
 /// Threads share out the columns, never the ids, so repeated ids are summed in their order.
@@ -114,7 +108,7 @@ const Op scatter_add_op{
     .cpu = scatter_kernel,
 };
 
-const Op take_op{
+static const Op take_op{
     .name = "take",
     .shape = [](std::span<const Spec> inputs,
                 const Attributes& a) { return Specs{{inputs[0].dtype, taken_shape(inputs[0].shape, inputs[1], a)}}; },
@@ -125,7 +119,6 @@ const Op take_op{
     .cpu = take_kernel,
 };
 
-}  // namespace
 }  // namespace detail
 
 Value take(const Value& x, const Value& ids, std::optional<int> axis, SourceLine line) {

@@ -4,11 +4,13 @@
 #include <set>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
+#include <tensact/ops/sparse.hpp>
 
 #include "ops/failure.hpp"
 #include "ops/kernel.hpp"
 #include "ops/passes/passes.hpp"
 #include "ops/passes/rewriter.hpp"
+#include "ops/sparse/ops.hpp"
 
 namespace tensact {
 namespace detail {
@@ -95,8 +97,14 @@ Values RegionBuilder::add(const Specs& arguments, const Function& build) {
     region.arguments.push_back(GraphStore::port_of(values.back()));
   }
   Values results = build(values);
-  for (const Value& result : results) {
+  for (Value& result : results) {
     if (!result.has_value()) refuse(line_, op_, "its function returned an empty Value");
+    if (is_sparse(result)) {
+      warn_dense(
+          store_.place_of(line_),
+          fmt::format("{} makes the sparse gradient that it returns dense; if that is meant, write to_dense", op_));
+      result = to_dense(result, line_);
+    }
     // Adding a node checks that the result belongs to this graph, and to a region that is still open.
     region.results.push_back(GraphStore::port_of(store_.add(identity_op, {result}, {}, line_)[0]));
   }

@@ -11,6 +11,8 @@ test_programs += {'actors': {
     'queue_test.cpp',
     'random_graph.cpp',
     'resources_test.cpp',
+    'sparse_test.cpp',
+    'tables_test.cpp',
     'variable_test.cpp',
     'wired_cluster.cpp',
   ),

@@ -1,0 +1,54 @@
+// Counting elements by size. The zeros of a sparse value are counted without being made.
+#include <algorithm>
+#include <cmath>
+#include <tensact/ops/sparse.hpp>
+
+#include "ops/dispatch.hpp"
+#include "ops/failure.hpp"
+#include "ops/graph_store.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+constexpr std::int64_t max_bins = 1 << 24;
+
+Specs histogram_shape(std::span<const Spec> /*inputs*/, const Attributes& attributes) {
+  const std::int64_t bins = attributes.integer("bins");
+  const double range = attributes.get<double>("high") - attributes.get<double>("low");
+  if (bins < 1 || bins > max_bins) fail("it takes 1 to {} bins, not {}", max_bins, bins);
+  if (!std::isfinite(range) || range <= 0) fail("low and high must be finite, with low below high");
+  return {{int64, {bins}}};
+}
+
+/// Attribute "elements", if present, says how many there are with the zeros that the input leaves out.
+void histogram_kernel(KernelCall& call) {
+  const double low = call.attributes().get<double>("low");
+  const double high = call.attributes().get<double>("high");
+  const std::span<std::int64_t> counts = call.output().mutable_values<std::int64_t>();
+  std::ranges::fill(counts, 0);
+  const double scale = static_cast<double>(counts.size()) / (high - low);
+  const auto count = [&](double x, std::int64_t times) {
+    if (x >= low && x <= high)
+      counts[std::min(static_cast<std::size_t>((x - low) * scale), counts.size() - 1)] += times;
+  };
+  const Tensor& x = call.input(0);
+  dispatch(x.dtype(), [&]<class T> {
+    for (const T element : x.values<T>()) count(static_cast<double>(element), 1);
+  });
+  if (call.attributes().find("elements") != nullptr) count(0, call.attributes().integer("elements") - x.size());
+}
+
+const Op histogram_op{.name = "histogram", .shape = histogram_shape, .cpu = histogram_kernel};
+
+}  // namespace
+}  // namespace detail
+
+Value histogram(const Value& x, std::int64_t bins, double low, double high, SourceLine line) {
+  Attributes attributes{{"bins", bins}, {"low", low}, {"high", high}};
+  if (!is_sparse(x)) return detail::add_op(detail::histogram_op, {x}, std::move(attributes), line);
+  if (x.shape().is_known()) attributes.set("elements", x.shape().elements());
+  return detail::add_op(detail::histogram_op, {sparse_rows(x, line).rows}, std::move(attributes), line);
+}
+
+}  // namespace tensact

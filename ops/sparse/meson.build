@@ -1,0 +1,9 @@
+library_sources += files(
+  'bags.cpp',
+  'histogram.cpp',
+  'lookup.cpp',
+  'partition.cpp',
+  'row_list.cpp',
+  'sparse.cpp',
+  'unique.cpp',
+)

@@ -1,0 +1,34 @@
+// The ops that lookups and sparse values are made of, as far as graphs and plans need to know them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "ops/graph_store.hpp"
+
+namespace tensact::detail {
+
+/// (ids) -> (values, inverse)
+extern const Op unique_op;
+/// (rows, inverse, values) -> for each of the unique values, the sum of its rows, in their order.
+extern const Op sum_by_id_op;
+/// (x, parts) -> as many pieces as attribute "count" says.
+extern const Op partition_op;
+/// (pieces..., parts)
+extern const Op stitch_op;
+/// (ids) -> the number of each id's shard. Attributes: the table's "shape", and each shard's "first_rows".
+extern const Op shard_of_op;
+/// (table, ids). A plan replaces it if the table is a variable.
+extern const Op gather_op;
+/// (rows, ids) -> a sparse value of attribute "shape". Its kernel, which makes it dense, runs only for those that
+/// `keep_sparse` can't serve. A write takes the same two inputs to be sparse.
+extern const Op sparse_op;
+
+/// Called before a node is added. If it depends on a sparse value, this adds what does the same on the rows alone, or
+/// else warns and returns nothing.
+std::optional<Values> keep_sparse(GraphStore& store, const Op& op, const Values& inputs, const Attributes& attributes,
+                                  SourceLine line, const Values& controls);
+/// Prints a warning, once for each place.
+void warn_dense(const std::string& place, std::string_view cause);
+
+}  // namespace tensact::detail

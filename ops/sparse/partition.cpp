@@ -1,0 +1,133 @@
+// Dealing rows out to parts, and collecting them again. Each is the other's gradient.
+#include <algorithm>
+#include <tensact/ops/embedding.hpp>
+
+#include "ops/control/regions.hpp"
+#include "ops/sparse/ids.hpp"
+#include "ops/sparse/ops.hpp"
+
+namespace tensact {
+namespace detail {
+namespace {
+
+constexpr std::int64_t max_parts = 1 << 16;
+
+Integers part_sizes(std::span<const std::int64_t> parts, std::size_t count) {
+  Integers sizes(count);
+  for (const std::int64_t part : parts) {
+    if (part < 0 || part >= std::ssize(sizes)) fail<OutOfRange>("part {} is outside [0, {})", part, count);
+    ++sizes[static_cast<std::size_t>(part)];
+  }
+  return sizes;
+}
+
+Specs partition_shape(std::span<const Spec> inputs, const Attributes& attributes) {
+  require_rows(inputs[0]);
+  require_ids(inputs[1], /*vector=*/true);
+  if (!compatible({inputs[0].shape[0]}, inputs[1].shape)) {
+    fail("there are {} rows, but {} parts are named", inputs[0].shape[0], inputs[1].shape[0]);
+  }
+  const std::int64_t count = attributes.integer("count");
+  if (count < 1 || count > max_parts) fail("it makes 1 to {} parts, not {}", max_parts, count);
+  Specs pieces(static_cast<std::size_t>(count), with_rows(inputs[0], unknown));
+  return pieces;
+}
+
+void partition_kernel(KernelCall& call) {
+  const Spec spec = spec_of(call.input(0));
+  const std::span<const std::int64_t> parts = call.input(1).values<std::int64_t>();
+  std::vector<std::byte*> to;
+  for (const std::int64_t size : part_sizes(parts, call.output_count())) {
+    Tensor piece(spec.dtype, with_rows(spec, size).shape);
+    to.push_back(piece.mutable_bytes().data());
+    call.set_output(to.size() - 1, std::move(piece));
+  }
+  const std::size_t bytes = row_bytes(spec);
+  const std::byte* from = call.input(0).bytes().data();
+  for (const std::int64_t part : parts) {
+    std::byte*& next = to[static_cast<std::size_t>(part)];
+    next = std::copy_n(from, bytes, next);
+    from += bytes;
+  }
+}
+
+Specs stitch_shape(std::span<const Spec> inputs, const Attributes& /*attributes*/) {
+  if (inputs.size() < 2) fail("it needs at least one piece");
+  require_ids(inputs.back(), /*vector=*/true);
+  const Spec row = with_rows(inputs[0], unknown);
+  for (const Spec& piece : inputs.first(inputs.size() - 1)) {
+    require_rows(piece);
+    if (piece.dtype != row.dtype || !compatible(piece.shape, row.shape)) {
+      fail("the rows of {} and {} differ", to_string(inputs[0]), to_string(piece));
+    }
+  }
+  return {with_rows(row, inputs.back().shape[0])};
+}
+
+void stitch_kernel(KernelCall& call) {
+  const std::size_t count = call.input_count() - 1;
+  const std::span<const std::int64_t> parts = call.input(count).values<std::int64_t>();
+  std::vector<const std::byte*> from;
+  for (const std::int64_t size : part_sizes(parts, count)) {
+    const Tensor& piece = call.input(from.size());
+    if (piece.shape()[0] != size) fail("piece {} has {} rows, but {} are needed", from.size(), piece.shape()[0], size);
+    from.push_back(piece.bytes().data());
+  }
+  const std::size_t bytes = row_bytes(call.output_spec());
+  std::byte* to = call.output().mutable_bytes().data();
+  for (const std::int64_t part : parts) {
+    const std::byte*& next = from[static_cast<std::size_t>(part)];
+    to = std::copy_n(next, bytes, to);
+    next += bytes;
+  }
+}
+
+void shard_of_kernel(KernelCall& call) {
+  const Positions positions(call.attributes().shape("shape"));
+  const auto& first_rows = call.attributes().get<Integers>("first_rows");
+  std::ranges::transform(
+      call.input(0).values<std::int64_t>(), call.output().mutable_values<std::int64_t>().begin(),
+      [&](std::int64_t id) { return std::ranges::upper_bound(first_rows, positions.of(id)) - first_rows.begin() - 1; });
+}
+
+}  // namespace
+
+const Op partition_op{
+    .name = "partition",
+    .shape = partition_shape,
+    .gradient =
+        [](const Backward& b) {
+          Values pieces;
+          for (std::size_t i = 0; i < b.outputs.size(); ++i) pieces.push_back(or_zeros(b.upstream(i), b.output(i)));
+          return Values{stitch(pieces, b.input(1)), {}};
+        },
+    .cpu = partition_kernel,
+};
+
+const Op stitch_op{
+    .name = "stitch",
+    .shape = stitch_shape,
+    .gradient =
+        [](const Backward& b) {
+          Values gradients = partition(b.upstream(), b.inputs.back(), static_cast<int>(b.inputs.size()) - 1);
+          gradients.emplace_back();
+          return gradients;
+        },
+    .cpu = stitch_kernel,
+};
+
+const Op shard_of_op{.name = "shard_of", .shape = same_as_input, .cpu = shard_of_kernel};
+
+}  // namespace detail
+
+Values partition(const Value& x, const Value& parts, int count, SourceLine line) {
+  return x.graph().add_with_outputs(detail::partition_op, {x, parts}, {{"count", std::int64_t{count}}}, line);
+}
+
+Value stitch(const Values& pieces, const Value& parts, SourceLine line) {
+  Values inputs = pieces;
+  inputs.push_back(parts);
+  return detail::add_op(detail::stitch_op, inputs, {}, line);
+}
+
+}  // namespace tensact
