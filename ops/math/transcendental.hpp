@@ -37,7 +37,12 @@ inline Packet tanh(Packet x) {
   return capped < -1.0F ? all(-1) : capped;
 }
 
-inline Packet expm1(Packet x) { return eigen::generic_expm1<EigenPacket>(x); }
+/// Eigen's overflows too early with AVX-512. Up there, the 1 is lost in rounding anyway.
+inline Packet expm1(Packet x) {
+  const Packet near_zero = eigen::generic_expm1<EigenPacket>(x);
+  return x > 20.0F ? exp(x) : near_zero;
+}
+
 inline Packet log1p(Packet x) { return eigen::generic_plog1p<EigenPacket>(x); }
 inline Packet sin(Packet x) { return eigen::psin_float<EigenPacket>(x); }
 inline Packet cos(Packet x) { return eigen::pcos_float<EigenPacket>(x); }
