@@ -57,8 +57,6 @@ BOOST_AUTO_TEST_CASE(the_step_callback_can_end_training) {
 }
 
 BOOST_AUTO_TEST_CASE(a_run_directory_of_version_1_resumes) {
-  if (std::getenv("MAKE"))
-    train(model, {.replication = {.batches_per_step = 2}, .steps = 1, .run_dir = std::getenv("MAKE")});
   std::filesystem::copy(directory_from("TENSACT_SOURCE_DIR") / "tests/coordinator/fixtures/run-v1", scratch / "run",
                         std::filesystem::copy_options::recursive);
   BOOST_CHECK_EQUAL(read_status(scratch / "run").step, 1);
