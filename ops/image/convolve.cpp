@@ -116,7 +116,7 @@ void multiply_runs(const Convolution& conv, Index runs, const T* images, const T
   const Index wanted = wanted_pieces(conv, parallel);
   const Index slices = output_slices(conv, runs * conv.groups, wanted);
   const Index columns = conv.groups * slices;
-  const Index layers = 4 * runs * columns < wanted ? conv.sweep.rows.window : 1;
+  const Index layers = 2 * runs * columns < wanted ? conv.sweep.rows.window : 1;
   parallel.parallel_for(runs * layers * columns, [&](Index index) {
     const OutputSlice slice(conv, slices, index % columns);
     const Index layer = index / columns % layers;
