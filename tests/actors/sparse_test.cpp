@@ -185,8 +185,7 @@ BOOST_AUTO_TEST_CASE(sparse_and_dense_updates_share_their_slots) {
 }
 
 BOOST_AUTO_TEST_CASE(a_branch_can_hold_a_sparse_update) {
-  const Value step =
-      cond(sum(ids) > 3, [&] { return Values{SGD(1).minimize(sum(rows))}; }, [&] { return Values{group({ids})}; })[0];
+  const Value step = cond(sum(ids) > 3, [&] { return SGD(1).minimize(sum(rows)); }, [&] { return group({ids}); });
   Executor executor(graph);
   executor.run(step, feed({1}));
   executor.run(step, feed({4}));

@@ -135,14 +135,14 @@ void check_close(const Tensor& actual, const Tensor& expected, double tolerance,
 
 /// Computes `values`, and checks them and what the graph inferred about them.
 void check_values(const Trial& trial, const Variant& variant, const Values& values, const Tensors& expected,
-                  double slack, const std::string& what) {
+                  const OpOptions& options, double slack, const std::string& what) {
   BOOST_REQUIRE_EQUAL(values.size(), expected.size());
   const Tensors actual = trial.compute(values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const std::string name = values.size() > 1 ? what + " " + std::to_string(i) : what;
     const Shape& inferred = values[i].shape();
-    const bool fits = variant.unknown_sizes ? detail::compatible(inferred, actual[i].shape())  //
-                                            : inferred == actual[i].shape();
+    const bool fits = inferred == actual[i].shape() || ((variant.unknown_sizes || options.sized_by_values) &&
+                                                        detail::compatible(inferred, actual[i].shape()));
     BOOST_CHECK_MESSAGE(fits && values[i].dtype() == actual[i].dtype(),
                         name << " was inferred as " << to_string(Spec{values[i].dtype(), inferred}));
     const bool single = variant.real == float32 || actual[i].dtype() == float32;
@@ -185,7 +185,8 @@ void check_gradients(Trial& trial, const OpCase& row, const Variant& variant, co
       const Tensor& wanted = expected.at(order).at(i);
       if (wanted.has_value()) {
         const Value gradient = found[i].has_value() ? found[i] : zeros_like(trial.inputs[i]);
-        check_values(trial, variant, {gradient}, {wanted}, row.options.slack * (exact ? 1 : rough_slack), what);
+        check_values(trial, variant, {gradient}, {wanted}, row.options, row.options.slack * (exact ? 1 : rough_slack),
+                     what);
       } else if (exact) {
         BOOST_CHECK_MESSAGE(!found[i].has_value(), what << " should be empty");
       }
@@ -207,7 +208,7 @@ void check_row(const OpCase& row) {
       check_error<Error>(attempt, {row.options.error, ".cpp:"});
     } else {
       Trial trial(row, variant);
-      check_values(trial, variant, trial.outputs, row.outputs, row.options.slack, "output");
+      check_values(trial, variant, trial.outputs, row.outputs, row.options, row.options.slack, "output");
       check_gradients(trial, row, variant, slopes);
     }
   }

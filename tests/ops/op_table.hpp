@@ -53,6 +53,8 @@ struct OpOptions {
   bool keep_types = false;
   /// Skips the run with unknown sizes.
   bool keep_shapes = false;
+  /// Some size depends on the values of an input, so it may be inferred as unknown.
+  bool sized_by_values = false;
 };
 
 struct OpCase {

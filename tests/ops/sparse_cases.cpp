@@ -1,6 +1,5 @@
 // Lookups and their primitives, and the ops that keep a value sparse. Lookups in variables are tested with the actors.
 #include <tensact/ops/array.hpp>
-#include <tensact/ops/control_flow.hpp>
 #include <tensact/ops/embedding.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/ops/sparse.hpp>
@@ -17,12 +16,9 @@ const OpTable lookups("lookups", [] {
   const Tensor table = reals({3, 2}, {1, 2, 3, 4, 5, 6});
   const auto distinct = [](In x) {
     const auto [values, inverse] = unique(x[0]);
-    return Values{with_shape(values, {3}), inverse};
+    return Values{values, inverse};
   };
-  const auto in_three = [](In x) {
-    const Values parts = partition(x[0], x[1], 3);
-    return Values{with_shape(parts[0], {1, 2}), with_shape(parts[1], {0, 2}), with_shape(parts[2], {2, 2})};
-  };
+  const auto in_three = [](In x) { return partition(x[0], x[1], 3); };
   const auto stitched = [](In x) { return stitch({x[0], x[1]}, x[2]); };
   const auto lookup = [](In x) { return embedding_lookup(x[0], x[1]); };
   const auto bag = [](Pooling pooling) { return [=](In x) { return embedding_bag(x[0], x[1], x[2], pooling); }; };
@@ -35,20 +31,21 @@ const OpTable lookups("lookups", [] {
       {"unique",
        distinct,
        {integers({2, 2}, {9, least, 9, 0})},
-       {integers({3}, {9, least, 0}), integers({2, 2}, {0, 1, 0, 2})}},
+       {integers({3}, {9, least, 0}), integers({2, 2}, {0, 1, 0, 2})},
+       {.sized_by_values = true}},
       {"unique_reals", distinct, {table}, {}, {.error = "ids must be int64"}},
       {"partition",
        in_three,
        {table, integers({3}, {2, 0, 2})},
        {reals({1, 2}, {3, 4}), reals({0, 2}, {}), reals({2, 2}, {1, 2, 5, 6})},
-       second},
+       {.differences = Differences::second, .sized_by_values = true}},
       {"no_such_part", in_three, {table, integers({3}, {2, 3, 2})}, {}, {.error = "part 3 is outside [0, 3)"}},
       {"too_few_parts", in_three, {table, integers({2}, {0, 0})}, {}, {.error = "3 rows, but 2 parts"}},
       {"stitch",
        stitched,
        {reals({1}, {7}), reals({2}, {8, 9}), integers({3}, {1, 0, 1})},
        {reals({3}, {8, 7, 9})},
-       second},
+       {.differences = Differences::second, .sized_by_values = true}},
       {"short_piece",
        stitched,
        {reals({1}, {7}), reals({2}, {8, 9}), integers({3}, {0, 0, 1})},
