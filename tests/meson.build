@@ -2,8 +2,8 @@ boost_test = dependency('boost', modules: ['unit_test_framework'])
 test_main = static_library('test_main', 'support/main.cpp',
   dependencies: boost_test, cpp_args: '-DBOOST_TEST_DYN_LINK', build_by_default: false)
 
-# Each folder adds its programs: name => {'sources': files, 'dependencies': more libraries, 'suite': 'unit' or 'system'}.
-# One with 'own_main': true defines `main` itself.
+# Each folder adds its programs: name => {'sources': files, 'dependencies': more libraries, 'suite': a name}.
+# The suites are 'unit', 'system' and 'large'. One with 'own_main': true defines `main` itself.
 test_programs = {}
 subdir('ops')
 subdir('formats')
@@ -15,6 +15,10 @@ subdir('jobs')
 subdir('cli')
 subdir('docs')
 subdir('install')
+subdir('large')
+
+# These need minutes and gigabytes, and run only with `--suite large`.
+add_test_setup('default', exclude_suites: ['large'], is_default: true)
 
 foreach name, program : test_programs
   binary = executable(name + '_test', program['sources'],
@@ -22,7 +26,7 @@ foreach name, program : test_programs
     link_whole: program.get('own_main', false) ? [] : test_main,
     include_directories: all_headers,
     cpp_args: ['-DBOOST_TEST_DYN_LINK'],
-    override_options: ['optimization=0'],
+    override_options: program.get('suite', 'unit') == 'large' ? [] : ['optimization=0'],
     build_by_default: false,
   )
   test(name, binary,
