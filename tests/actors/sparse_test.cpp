@@ -132,9 +132,9 @@ BOOST_AUTO_TEST_CASE(a_step_costs_the_same_bytes_on_the_wire_for_any_table) {
     }
     return bytes;
   };
-  // Three distinct ids go out, their rows come back, and both go out again.
-  BOOST_CHECK_EQUAL(bytes_of_a_step(1000), 2 * 3 * (8 + 16));
-  BOOST_CHECK_EQUAL(bytes_of_a_step(1'000'000), 2 * 3 * (8 + 16));
+  // Three distinct ids go out, their rows come back, and their gradients go out.
+  BOOST_CHECK_EQUAL(bytes_of_a_step(1000), 3 * (8 + 16 + 16));
+  BOOST_CHECK_EQUAL(bytes_of_a_step(1'000'000), 3 * (8 + 16 + 16));
 }
 
 BOOST_AUTO_TEST_CASE(slots_take_memory_only_for_touched_rows) {

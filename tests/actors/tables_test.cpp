@@ -123,10 +123,6 @@ BOOST_AUTO_TEST_CASE(version_1_with_a_growing_table_and_sparse_slots_stays_reada
   const Value step =
       SGD(1, 0.5).minimize(sum(far) + embedding_lookup(fixed, graph.constant(Tensor::scalar<std::int64_t>(2))));
   Executor executor(graph);
-  if (std::getenv("MAKE")) {
-    executor.run(step);
-    executor.save(std::getenv("MAKE"));
-  }
   executor.restore(directory_from("TENSACT_SOURCE_DIR") / "tests/formats/fixtures/checkpoint-v1-lists");
   executor.run(step);  // The checkpoint has made one such step.
   BOOST_CHECK(holds(executor.run(far), std::vector(6, 1 - 1 - 1.5F)));
