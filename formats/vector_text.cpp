@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "formats/json.hpp"
@@ -48,41 +51,63 @@ float finite_value_of(std::string_view field, std::size_t index, std::size_t wid
        field.find_first_of(",;") != std::string_view::npos ? "; use decimal points, and blanks between numbers" : "");
 }
 
+/// Converts the usual spelling, such as "-0.12345", several times as fast as the library does. Null for any other.
+const char* parse_plain_decimal(const char* next, const char* last, float& value) {
+  static constexpr std::array<double, 16> powers_of_ten{1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  // Signs are random, so a branch on them would be the largest cost.
+  const auto negative = static_cast<std::uint32_t>(*next == '-');
+  next += negative;
+  std::uint64_t digits = 0;
+  const auto take_digits = [&] {
+    const char* const start = next;
+    for (; next != last && static_cast<unsigned char>(*next - '0') <= 9; ++next) digits = digits * 10 + (*next - '0');
+    return static_cast<std::size_t>(next - start);
+  };
+  const std::size_t whole = take_digits();
+  if (next != last && *next == '.') ++next;
+  const std::size_t decimals = take_digits();
+  if (whole == 0 || whole + decimals >= powers_of_ten.size() || (next != last && !is_blank(*next))) return nullptr;
+  // Both operands are exact, so this rounds once. Rounding again can only go wrong from halfway between two floats.
+  const double wide = static_cast<double>(static_cast<std::int64_t>(digits)) / powers_of_ten[decimals];
+  constexpr std::uint64_t halfway = std::uint64_t{1} << 28U;
+  if (std::bit_cast<std::uint64_t>(wide) % (2 * halfway) == halfway) return nullptr;
+  value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(wide)) | negative << 31U);
+  return next;
+}
+
 /// Whether `text`, which starts with a blank, has `width` fields that are made of the characters of numbers.
 bool looks_like_numbers(std::string_view text, std::int64_t width) {
-  // A fixed count of steps without branches is what the compiler turns into vector code.
-  constexpr std::size_t block = 64;
-  std::int64_t fields = 0;
-  bool clean = true;
+  constexpr std::size_t block = 16;
+  using Bytes [[gnu::vector_size(block)]] = std::uint8_t;
+  using Halves = std::array<std::uint64_t, 2>;
+  std::uint64_t fields = 0;
+  Bytes strange{};
   const auto scan = [&](const char* chars) {
-    std::uint8_t starts = 0;
-    std::uint8_t good = 0;
-    for (std::size_t i = 0; i < block; ++i) {
-      const auto before = static_cast<std::uint8_t>(chars[i]);
-      const auto c = static_cast<std::uint8_t>(chars[i + 1]);
-      const auto count = [](bool condition) { return static_cast<std::uint8_t>(condition); };
-      starts += count(before <= ' ') & count(c > ' ');
-      good += count(static_cast<std::uint8_t>(c - '0') <= 9) | count(c == '.') | count(c == '-') | count(c == ' ') |
-              count(c == '\t') | count(c == '+') | count((c | 0x20U) == 'e');
-    }
-    fields += starts;
-    clean = clean && good == block;
+    Bytes before;
+    Bytes c;
+    std::memcpy(&before, chars, block);
+    std::memcpy(&c, chars + 1, block);
+    const auto starts = std::bit_cast<Halves>((before <= ' ') & (c > ' ') & 1);
+    // The product's top byte is the sum of all bytes.
+    fields += ((starts[0] + starts[1]) * 0x0101010101010101U) >> 56U;
+    strange |= std::bit_cast<Bytes>((c - '0' > 9) & (c != '.') & (c != '-') & (c != '+') & (c != 'e') & (c != 'E') &
+                                    (c != ' ') & (c != '\t'));
   };
   for (; text.size() > block; text.remove_prefix(block)) scan(text.data());
   std::array<char, block + 1> tail{};
   std::fill(std::copy(text.begin(), text.end(), tail.begin()), tail.end(), ' ');
   scan(tail.data());
-  return clean && fields == width;
+  return std::bit_cast<Halves>(strange) == Halves{} && std::cmp_equal(fields, width);
 }
 
 /// Tells "route 66" before three numbers from "route" before four. A tab after the word settles that. Otherwise the
 /// word may end in a whole number only if none of the line's numbers is written like one.
 bool is_plausible_word(const WordAndNumbers& parts, std::span<const std::string_view> word,
                        std::span<const std::string_view> numbers) {
-  const bool has_tab = parts.word.find('\t') != std::string_view::npos;
-  if (word.size() == 1 || (!has_tab && parts.numbers.starts_with('\t'))) return true;
+  if (word.size() == 1 || parts.numbers.starts_with('\t')) return true;
   if (std::ranges::count_if(word.subspan(1), is_fraction) > 1) return false;
-  if (is_digits(word.back())) return !has_tab && std::ranges::all_of(numbers, is_fraction);
+  if (is_digits(word.back())) return std::ranges::all_of(numbers, is_fraction);
   return !is_fraction(word.back()) && !is_number(word.back());
 }
 
@@ -91,6 +116,7 @@ WordAndNumbers split_unusual_line(std::string_view line, std::size_t width) {
   // Vectors of single characters have one for the space.
   const bool blank_word = fields.size() == width && line.size() > 2 && is_blank(line[0]) && is_blank(line[1]);
   if (fields.size() <= width && !blank_word) {
+    for (std::size_t i = 1; i < fields.size(); ++i) finite_value_of(fields[i], i - 1, width);
     fail("expected {} numbers after the word, found {}; is the file cut short?", width, fields.size() - 1);
   }
   const auto word = std::span(fields).first(fields.size() - width);
@@ -100,6 +126,9 @@ WordAndNumbers split_unusual_line(std::string_view line, std::size_t width) {
   const char* const start = blank_word ? line.data() : word.front().data();
   const char* const end = blank_word ? numbers.front().data() - 1 : word.back().data() + word.back().size();
   const WordAndNumbers parts{{start, end}, {end, line.data() + line.size()}};
+  if (!blank_word && parts.numbers.starts_with('\t') && parts.word.find('\t') != std::string_view::npos) {
+    fail("expected {} numbers after the word, found {} fields", width, fields.size() - 1);
+  }
   if (!blank_word && !is_plausible_word(parts, word, numbers)) {
     fail("expected {} numbers after the word, found {}; if the word is {}, put a tab after it", width,
          apparent_width(line), excerpt(parts.word));
@@ -156,6 +185,10 @@ void parse_numbers(std::string_view numbers, std::span<float> values) {
   const char* const last = next + numbers.size();
   for (std::size_t i = 0; i < values.size(); ++i) {
     while (next != last && is_blank(*next)) ++next;
+    if (const char* const end = next != last ? parse_plain_decimal(next, last, values[i]) : nullptr) {
+      next = end;
+      continue;
+    }
     const auto [end, error] = std::from_chars(next, last, values[i]);
     if (error == std::errc{} && (end == last || is_blank(*end)) && std::isfinite(values[i])) {
       next = end;

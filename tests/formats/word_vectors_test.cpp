@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <bit>
 #include <cmath>
 #include <iostream>
@@ -140,6 +142,8 @@ BOOST_AUTO_TEST_CASE(a_malformed_line_is_named) {
   check_refused("c 0.5 1.0 2.0 3.0\n" + good, {"file:1: ", "found 4"});
   check_refused(good + "\nc 1 2 3 4\n", {"file:4: ", "found 4"});
   check_refused(good + "c 0.5 1.0 2.0d 0.5 1.0 2.0\n", {"file:3: "});
+  check_refused(good + "c\tabout\t0.5\t1.0\t2.0\n", {"file:3: ", "found 4 fields"});
+  check_refused("My vectors\n" + good, {"file:1: ", "\"vectors\" is not a number"});
   check_refused(good + "new york 0.5 1.0\n", {"file:3: ", "\"york\" is not a number"});
   check_refused(good + "c 0.5 1.0.0 2.0\n", {"file:3: ", "\"1.0.0\" is not a number"});
   check_refused(good + "c 0.5 1.0 2e", {"file:3: ", "\"2e\" is not a number"});
@@ -213,6 +217,20 @@ BOOST_AUTO_TEST_CASE(random_tables_with_repeats_are_read_exactly_by_any_rows) {
       BOOST_TEST(describe_for_shards(path() / "file").get<Integers>("file_checksums").size() <= 256U);
     }
   }
+}
+
+BOOST_AUTO_TEST_CASE(decimals_round_as_in_the_c_library_even_beside_a_tie) {
+  std::mt19937 random(3);
+  std::string text = "w -0.0";
+  std::vector<float> expected{-0.0F};
+  for (int i = 0; i < 30'000; ++i) {
+    const float low = std::ldexp(static_cast<float>(random() % 0xffffff + 1), -static_cast<int>(random() % 28));
+    const double tie = (double{low} + std::nextafter(low, INFINITY)) / 2;
+    const std::string number = fmt::format("{:.{}g}", i % 2 == 0 ? tie : -tie, i % 3 == 0 ? random() % 18 + 1 : 15);
+    text += ' ' + number;
+    expected.push_back(std::strtof(number.c_str(), nullptr));
+  }
+  BOOST_TEST(identical(read_word_vectors(file(text)).array, Tensor({1, 30'001}, expected)));
 }
 
 BOOST_AUTO_TEST_CASE(a_shard_reads_only_its_part_and_notices_a_change_there) {
