@@ -172,16 +172,27 @@ Batch Sequencer::lease_limit() const {
 }
 
 /// A second lease spares a worker the wait for the coordinator. A sync step gives one only while it has enough batches
-/// left to go round, as the last ones had better go to whoever is free first.
+/// left to go round, as the last ones had better go to whoever is free first. The other modes give none: the second
+/// batch would read the weights before the first one's commit, and so be staler by a step.
 std::size_t Sequencer::lease_depth() const {
-  if (!is_sync()) return 2;
+  if (!is_sync()) return 1;
   const std::size_t leased = std::min(attempts_.size(), candidates_);
   return settings_.replication.backup_workers == 0 && candidates_ - leased >= crew_.hands().size() ? 2 : 1;
 }
 
+/// Stale gradients make the weights swing, and the last weights are those that are kept. So a job's last few batches go
+/// out one at a time: as many as cost a fiftieth of its time.
+bool Sequencer::has_async_room() const {
+  constexpr std::int64_t most_serial_batches = 32;
+  std::int64_t left = end_ - totals_.contributions_applied;
+  if (const auto steps = settings_.workload.steps) left = std::min(left, *steps - totals_.step);
+  const std::int64_t serial =
+      std::min(most_serial_batches, (totals_.contributions_applied + left) / 50 / settings_.replication.workers);
+  return attempts_.empty() || left - std::ssize(attempts_) > serial;
+}
+
 std::optional<Batch> Sequencer::take_batch() {
-  const std::optional<std::int64_t>& steps = settings_.workload.steps;
-  if (!is_sync() && steps && std::ssize(attempts_) >= *steps - totals_.step) return std::nullopt;
+  if (!is_sync() && !has_async_room()) return std::nullopt;
   const Batch batch = returned_.empty() ? cursor_ : *returned_.begin();
   if (batch >= lease_limit()) return batch_to_copy();
   if (returned_.erase(batch) == 0) cursor_ = ledger_.pending_after(cursor_);

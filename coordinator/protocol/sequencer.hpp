@@ -73,6 +73,7 @@ class Sequencer {
   void begin_step();
   Batch lease_limit() const;
   std::size_t lease_depth() const;
+  bool has_async_room() const;
   std::optional<Batch> take_batch();
   std::optional<Batch> batch_to_copy() const;
   Duration lease_time(const Crew::Hand& hand) const;

@@ -75,8 +75,7 @@ BOOST_AUTO_TEST_CASE(async_staleness_is_the_number_of_other_workers) {
   const Costs costs{.compute_seconds = {0.0091, 0.0103, 0.0106}, .latency_seconds = 1e-6};
   const Prediction result = predict({.mode = Mode::async, .workers = 8}, costs, 4000);
   BOOST_CHECK_CLOSE(result.contributions_per_second, 800, 2);
-  // Its next read also comes before its own last contribution is applied.
-  BOOST_CHECK_CLOSE(result.mean_staleness, 7 + 1, 3);
+  BOOST_CHECK_CLOSE(result.mean_staleness, 7, 3);
 }
 
 BOOST_AUTO_TEST_CASE(the_seed_decides_the_draws) {

@@ -87,14 +87,26 @@ BOOST_AUTO_TEST_CASE(a_batch_pushed_to_one_of_two_ps_by_a_dying_worker_counts_on
   }
 }
 
-BOOST_AUTO_TEST_CASE(async_leases_come_ahead_but_not_past_the_last_step) {
+BOOST_AUTO_TEST_CASE(an_async_worker_sees_its_own_commits_and_gets_no_lease_past_the_last_step) {
   ScriptedJob job({{.mode = Mode::async, .workers = 2}, {.examples_per_epoch = 100, .batch_size = 1, .steps = 3}});
   job.start();
-  BOOST_TEST(job.sent["worker:0"].size() == job.sent["worker:1"].size() + 1);
   job.work("worker:1");
   job.work("worker:0");
-  BOOST_CHECK(job.steps() == (std::vector<Batches>{{1}, {0}, {2}}));
+  BOOST_CHECK(job.steps() == (std::vector<Batches>{{1}, {2}, {0}}));
+  BOOST_TEST(job.reports.at(1).staleness == std::vector<std::int64_t>{0});
   BOOST_TEST(job.reports.at(2).staleness == std::vector<std::int64_t>{2});
+}
+
+BOOST_AUTO_TEST_CASE(the_last_batches_of_an_async_job_are_not_stale) {
+  ScriptedJob job({{.mode = Mode::async, .workers = 2}, epoch_of(500)});
+  job.start();
+  for (int round = 0; round < 500; ++round) {
+    for (const char* worker : {"worker:0", "worker:1"}) {
+      for (const Lease& lease : job.take<Lease>(worker)) job.stage(lease);
+    }
+  }
+  BOOST_REQUIRE(job.reports.size() == 500);
+  for (std::size_t step = 1; step < 500; ++step) BOOST_TEST(job.reports[step].staleness.at(0) == (step < 495 ? 1 : 0));
 }
 
 BOOST_AUTO_TEST_CASE(bounded_workers_stop_at_the_bound_until_the_slow_one_finishes_or_expires) {
@@ -102,7 +114,7 @@ BOOST_AUTO_TEST_CASE(bounded_workers_stop_at_the_bound_until_the_slow_one_finish
     ScriptedJob job({{.mode = Mode::bounded, .workers = 2, .staleness = 4}, epoch_of(100)});
     job.start();
     job.work("worker:1");
-    BOOST_TEST(job.reports.size() == (4 + 1) * 2 - 2);
+    BOOST_TEST(job.reports.size() == (4 + 1) * 2 - 1);
     BOOST_TEST(job.reports.back().batches == Batches{9});
     BOOST_TEST(job.coordinator.status().tasks.at(1).waits_for == "batch 0 from worker:0");
     if (expires) {
