@@ -2,6 +2,8 @@
 
 Trains word2vec CBOW on the lower-cased alphabetic tokens of a gzip text and reports raw
 words per second, counted before min_count and subsampling. The first epoch warms up.
+
+The workload `vectors` loads a text file of word vectors instead.
 """
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ import tempfile
 from pathlib import Path
 
 import gensim
-from gensim.models import Word2Vec
+import numpy as np
+from gensim.models import KeyedVectors, Word2Vec
 
 import peer_common as common
 from peer_common import Args, Result
@@ -61,10 +64,26 @@ def cbow(args: Args) -> Result:
     return Result("throughput", words / statistics.median(times[1:]), "words/s", extra)
 
 
+def vectors(args: Args) -> Result:
+    """Return how fast a text file of numbers with five decimals is loaded."""
+    rng = np.random.default_rng(0)
+    numbers = " %.5f" * args.width
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory) / "vectors.txt"
+        with path.open("w") as file:
+            file.write(f"{args.vectors} {args.width}\n")
+            for row in range(args.vectors):
+                file.write(f"word{row}{numbers % tuple(rng.uniform(-1, 1, args.width).tolist())}\n")
+        result = common.step_time(lambda: KeyedVectors.load_word2vec_format(path), args.seconds)
+        result.extra["file_mb"] = path.stat().st_size / 1e6
+    return common.as_rate(result, args.vectors, "words/s")
+
+
 def main() -> None:
     """Run the workload and print its JSON line."""
-    args = common.parse_args(__doc__, {"cbow": FLAGS})
-    common.report("gensim", gensim.__version__, args, cbow(args))
+    args = common.parse_args(__doc__, {"cbow": FLAGS, "vectors": {"vectors": 20_000, "width": 300}})
+    workload = vectors if args.workload == "vectors" else cbow
+    common.report("gensim", gensim.__version__, args, workload(args))
 
 
 if __name__ == "__main__":
