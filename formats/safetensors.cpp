@@ -40,8 +40,9 @@ RawArray parse_entry(const JsonValue& entry, std::uint64_t header_bytes, std::sp
   const auto type = std::ranges::find(types, dtype.text(), &StoredType::safetensors_name);
   if (type == types.end()) {
     std::string names;
-    for (const StoredType& known : types)
+    for (const StoredType& known : types) {
       names += fmt::format("{}{}", names.empty() ? "" : ", ", known.safetensors_name);
+    }
     dtype.refuse(fmt::format("{:.20} is not one of the supported types: {}", dtype.text(), names));
   }
   RawArray array{&*type, entry.at("shape").shape()};

@@ -70,8 +70,7 @@ std::optional<std::array<std::int64_t, 2>> header_of(std::string_view line) {
   std::array<std::int64_t, 2> counts{INT64_MAX, INT64_MAX};
   for (std::int64_t& count : counts) {
     const std::string_view field = take_field(line);
-    const char* const last = field.data() + field.size();
-    if (field.empty() || std::from_chars(field.data(), last, count).ptr != last) return std::nullopt;
+    if (field.empty() || std::from_chars(field.begin(), field.end(), count).ptr != field.end()) return std::nullopt;
   }
   if (!line.empty()) return std::nullopt;
   return counts;

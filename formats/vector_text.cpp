@@ -33,13 +33,12 @@ Fields fields_of(std::string_view line) {
 /// Any field, also one with a plus sign or beyond the range of a float.
 std::optional<float> value_of(std::string_view field) {
   if (field.starts_with('+') && !field.starts_with("+-")) field.remove_prefix(1);
-  const char* const last = field.data() + field.size();
   float value = 0;
-  const auto [end, error] = std::from_chars(field.data(), last, value);
-  if (error == std::errc::invalid_argument || end != last) return std::nullopt;
+  const auto [end, error] = std::from_chars(field.begin(), field.end(), value);
+  if (error == std::errc::invalid_argument || end != field.end()) return std::nullopt;
   if (error == std::errc{}) return value;
   long double wide = 0;
-  const bool tiny = std::from_chars(field.data(), last, wide).ec == std::errc{} && std::abs(wide) < 1;
+  const bool tiny = std::from_chars(field.begin(), field.end(), wide).ec == std::errc{} && std::abs(wide) < 1;
   return tiny ? static_cast<float>(wide) : HUGE_VALF;
 }
 
@@ -54,7 +53,7 @@ float finite_value_of(std::string_view field, std::size_t index, std::size_t wid
 /// Converts the usual spelling, such as "-0.12345", several times as fast as the library does. Null for any other.
 const char* parse_plain_decimal(const char* next, const char* last, float& value) {
   static constexpr std::array<double, 16> powers_of_ten{1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+                                                        1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
   // Signs are random, so a branch on them would be the largest cost.
   const auto negative = static_cast<std::uint32_t>(*next == '-');
   next += negative;
