@@ -14,7 +14,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Waking a thread takes tens of microseconds, so one whose neighbours are busy looks for work this long first.
+/// Waking a thread takes tens of microseconds, so one that runs out of work looks for more this long first.
 constexpr std::chrono::microseconds search_time{300};
 /// A chain of actors yields to the queues after so many hops.
 constexpr int longest_streak = 64;
@@ -223,11 +223,13 @@ caf::resumable* ThreadPool::take(Seat& seat) {
 
 caf::resumable* ThreadPool::search(Seat& seat, const std::atomic<bool>& done) {
   caf::resumable* job = take(seat);
+  if (job != nullptr) return job;
+  // A thread that is alone can only get work from outside, which on a cluster is the answer to what it has just sent.
+  // Otherwise, when all are searching, one gives up, so that a caller finds a seat.
   const bool alone = free_count_ + 1 == seats_.size();
-  if (job != nullptr || alone) return job;
+  const auto may_search = [&] { return alone ? !seat_wanted_ : searchers_ < std::ssize(seats_); };
   const auto patience = Clock::now() + search_time;
-  // When all are searching, one gives up, so that a caller finds a seat.
-  while (job == nullptr && !done && searchers_ < std::ssize(seats_) && Clock::now() < patience) {
+  while (job == nullptr && !done && may_search() && Clock::now() < patience) {
     std::this_thread::yield();
     job = take(seat);
   }
@@ -258,6 +260,7 @@ void ThreadPool::recruit() {
 
 ThreadPool::Seat* ThreadPool::take_free_seat() {
   const std::lock_guard lock(mutex_);
+  seat_wanted_ = free_.empty();
   if (free_.empty()) return nullptr;
   Seat* seat = free_.back();
   free_.pop_back();

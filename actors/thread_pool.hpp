@@ -74,6 +74,8 @@ class ThreadPool {
   Queue submitted_;
   /// Threads that look for work, or are about to. While there is one, a push wakes nobody.
   std::atomic<int> searchers_ = 0;
+  /// Whether the latest caller of `help` found no seat.
+  std::atomic<bool> seat_wanted_ = false;
   std::atomic<std::size_t> free_count_ = 0;
 
   std::mutex mutex_;
