@@ -12,6 +12,7 @@
 #include "console/siblings.hpp"
 #include "console/subcommands.hpp"
 #include "console/text.hpp"
+#include "matmul.hpp"
 #include "reports.hpp"
 
 namespace tensact::cli {
@@ -50,6 +51,27 @@ void export_model(const std::string& source, const std::filesystem::path& model_
             << printable(result.checkpoint.native()) << '\n';
 }
 
+void add_matmul(CLI::App& app, MatmulFlags& flags) {
+  CLI::App* command = app.add_subcommand("matmul", "Multiply the matrices of two .npy files, of any size");
+  FileProductOptions& options = flags.options;
+  command->add_option("A", flags.a, "The left matrix")->required();
+  command->add_option("B", flags.b, "The right matrix")->required();
+  command->add_option("-o,--output", flags.output, "Gets the product")->type_name("C.npy")->required();
+  command->add_flag("--transpose-a", options.transpose_a, "Use the transpose of A");
+  command->add_flag("--transpose-b", options.transpose_b, "Use the transpose of B");
+  command->add_option("--workers", options.workers, "Worker processes; by default this one does the work")
+      ->check(CLI::Range(0, 256));
+  command->add_option("--threads", options.threads, "For each task; by default the cores, divided among the workers")
+      ->check(CLI::Range(1, 1024));
+  command->add_option("--memory", options.memory_bytes, "What each task stays under, such as 200M or 2G (512M)")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->type_name("SIZE");
+  command->add_option("--block", options.block, "The side of a block; by default what fits the memory, up to 4096")
+      ->check(CLI::Range(1, 1 << 20));
+  command->add_flag("--json", flags.json, "Print one JSON object");
+  command->callback([&flags] { std::cout << multiply_files(flags); });
+}
+
 void run(int argc, char** argv) {
   if (argc > 1) hand_over(std::span(argv, argc).subspan(1));
 
@@ -83,6 +105,9 @@ void run(int argc, char** argv) {
       ->required();
   exporter->add_option("-o,--output", output, "Gets model.safetensors")->type_name("MODEL_DIR")->required();
   exporter->callback([&] { export_model(path, output); });
+
+  MatmulFlags matmul;
+  add_matmul(app, matmul);
 
   CLI::App* keygen = app.add_subcommand("keygen", "Make a key for a job over TCP");
   keygen->add_option("FILE", path, "The new key file")->required();

@@ -13,7 +13,7 @@ console = declare_dependency(
   compile_args: '-DTENSACT_VERSION="@0@"'.format(meson.project_version()),
 )
 
-executable('tensact', 'main.cpp', 'reports.cpp',
+executable('tensact', 'main.cpp', 'matmul.cpp', 'reports.cpp',
   dependencies: console,
   override_options: quick_build,
   install: true,
@@ -44,6 +44,7 @@ bench_workloads = static_library('bench_workloads',
   'bench/workloads/classifier.cpp',
   'bench/workloads/cluster.cpp',
   'bench/workloads/kernels.cpp',
+  'bench/workloads/matmul.cpp',
   'bench/workloads/pipeline.cpp',
   'bench/workloads/timing.cpp',
   'bench/workloads/vectors.cpp',

@@ -10,6 +10,8 @@ library_sources += files(
   'manifest.cpp',
   'manifest_text.cpp',
   'npy.cpp',
+  'npy_block_ops.cpp',
+  'npy_matrix.cpp',
   'raw_array.cpp',
   'run_directory.cpp',
   'safetensors.cpp',

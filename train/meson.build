@@ -1,4 +1,9 @@
 library_sources += files(
+  'blocks/block_matrix.cpp',
+  'blocks/grid.cpp',
+  'blocks/matmul_files.cpp',
+  'blocks/product.cpp',
+  'blocks/tiling.cpp',
   'checkpoints.cpp',
   'clipping.cpp',
   'idx_dataset.cpp',

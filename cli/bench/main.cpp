@@ -113,8 +113,12 @@ void add_local_workloads(CLI::App& app, std::list<Workload>& all) {
 
   all.emplace_back(app, "startup", "From the start of the process to the classifier's first step", startup);
 
-  Workload& product = all.emplace_back(app, "matmul", "The product of two square matrices", square_matmul);
+  Workload& product = all.emplace_back(app, "matmul", "The product of two square matrices", square_matmul,
+                                       Flags{.cluster = {.workers = 0}});
   product.number("size", product.flags.size, 1, 65536, "Rows and columns");
+  product.number("workers", product.flags.cluster.workers, 0, 256,
+                 "Multiply blocks on this many, in turns with one process that has all their threads");
+  product.number("block", product.flags.block, 1, 65536, "The rows and columns of a block, with --workers");
 
   Workload& saves = all.emplace_back(app, "checkpoint", "A durable save under $TMPDIR, and its restore", checkpoint);
   saves.number("mebibytes", saves.flags.mebibytes, 1, 1e6, "The size of the variables");

@@ -12,6 +12,7 @@
 #include <tensact/coordinator/training.hpp>
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/idx.hpp>
+#include <tensact/formats/npy_matrix.hpp>
 #include <tensact/formats/tables.hpp>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
@@ -32,6 +33,7 @@
 #include <tensact/ops/tensor.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
+#include <tensact/train/block_matrix.hpp>
 #include <tensact/train/checkpoints.hpp>
 #include <tensact/train/dataset.hpp>
 #include <tensact/train/initializers.hpp>

@@ -3,5 +3,6 @@ test_programs += {
     'sources': files('commands_test.cpp', 'compare_test.cpp', 'replication_test.cpp', 'workloads_test.cpp'),
     'suite': 'system',
   },
+  'cli_matmul': {'sources': files('matmul_test.cpp'), 'suite': 'system'},
   'report': {'sources': files('report_test.cpp', 'statistics_test.cpp'), 'dependencies': [bench_reports]},
 }

@@ -1,5 +1,5 @@
 # Files with rows of the table of op cases: see op_table.hpp.
-op_case_sources = files('control_cases.cpp', 'op_table.cpp', 'sparse_cases.cpp', 'tensors.cpp')
+op_case_sources = files('control_cases.cpp', 'npy_block_cases.cpp', 'op_table.cpp', 'sparse_cases.cpp', 'tensors.cpp')
 subdir('math')
 subdir('array')
 subdir('linalg')

@@ -4,3 +4,4 @@ test_programs += {
     'dependencies': [zlib],
   },
 }
+test_programs += {'block_matrix': {'sources': files('block_matrix_test.cpp')}}

@@ -1,8 +1,6 @@
 // Workloads of one kind of op.
 #include <tensact/actors/executor.hpp>
-#include <tensact/ops/linalg.hpp>
 #include <tensact/ops/math.hpp>
-#include <tensact/ops/random.hpp>
 
 #include "workloads.hpp"
 
@@ -24,20 +22,6 @@ Result dispatch(const Flags& flags) {
   const Feeds feeds{{fed, Tensor::scalar(0.0F)}};
   const Result time = step_time([&] { executor.run(fetches, feeds); }, flags.seconds);
   return as_rate(time, ops, ops == 1 ? "steps/s" : "ops/s");
-}
-
-Result square_matmul(const Flags& flags) {
-  const Shape shape{flags.size, flags.size};
-  Graph graph;
-  const Value a = random_normal(graph, float32, shape);
-  const Value b = random_normal(graph, float32, shape);
-  const Value product = matmul(a, b);
-
-  Executor executor(graph, {.threads = flags.threads});
-  const Feeds feeds{{a, executor.run(a)}, {b, executor.run(b)}};
-  const Result time = step_time([&] { executor.run(product, feeds); }, flags.seconds);
-  const double size = flags.size;
-  return as_rate(time, 2 * size * size * size / 1e9, "GFLOP/s");
 }
 
 }  // namespace tensact::bench

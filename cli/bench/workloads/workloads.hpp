@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <tensact/actors/stage.hpp>
+#include <tensact/train/block_matrix.hpp>
 
 #include "timing.hpp"
 
@@ -33,6 +34,7 @@ struct Flags {
   std::string passes = "off";
   int epochs = 0;
   int size = 4096;
+  std::int64_t block = BlockOptions().block;
   std::string model = "scalar";
   std::int64_t floats = 25'000'000;
   int mebibytes = 1024;
@@ -46,7 +48,7 @@ struct Flags {
 
 /// Scalar additions: one, a chain of 1000, or 1000 independent ones.
 Result dispatch(const Flags& flags);
-/// The product of two square matrices.
+/// The product of two square matrices. With workers, of block matrices that are spread over them.
 Result square_matmul(const Flags& flags);
 
 /// Steps of the 784-512-256-10 classifier on Fashion-MNIST, with the time to assemble each batch.
