@@ -66,7 +66,7 @@ void add_matmul(CLI::App& app, MatmulFlags& flags) {
   command->add_option("--memory", options.memory_bytes, "What each task stays under, such as 200M or 2G (512M)")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
       ->type_name("SIZE");
-  command->add_option("--block", options.block, "The side of a block; by default what fits the memory, up to 4096")
+  command->add_option("--block", options.block, "The side of a block; by default it suits the memory and the matrices")
       ->check(CLI::Range(1, 1 << 20));
   command->add_flag("--json", flags.json, "Print one JSON object");
   command->callback([&flags] { std::cout << multiply_files(flags); });

@@ -88,7 +88,13 @@ struct Blocks {
       const Value plain_loss = sum(square(matmul(turn_a ? transpose(x) : x, turn_b ? transpose(y) : y)));
 
       std::vector<Values> slopes;
-      for (const Values& row : right.blocks()) slopes.push_back(gradients(loss, row));
+      for (const Values& row : right.blocks()) {
+        slopes.push_back(gradients(loss, row));
+        // A block without elements may enter no product, and then gets no gradient.
+        for (std::size_t i = 0; i < row.size(); ++i) {
+          if (row[i].shape().elements() == 0) slopes.back()[i] = row[i];
+        }
+      }
       const Values plain = gradients(plain_loss, {x, y});
       const auto found =
           executor_for(graph, cluster)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <fstream>
@@ -97,8 +98,8 @@ class TiledProduct {
           const std::int64_t end = std::min(tiling_.inner.parts, step + most_steps_per_run);
           Graph graph;
           const DeviceScope scope = graph.device(task);
-          const bool ends_tile = end == tiling_.inner.parts;
-          const Value write = build(graph, tile, step, end, ends_tile ? prefetch(graph, tile + tasks, 0) : prefetch(graph, tile, end));
+          const Values hints = end < tiling_.inner.parts ? prefetch(graph, tile, end) : prefetch(graph, tile + tasks, 0);
+          const Value write = build(graph, tile, step, end, hints);
           executor = cluster != nullptr ? Executor(graph, *cluster) : Executor(graph, {.threads = options_.threads});
           executor->run(write, {}, {.stop = stop_.get_token()});
           note_progress(end - step);
@@ -170,9 +171,11 @@ FileProduct matmul_files(const std::filesystem::path& a, const std::filesystem::
   detail::check_operands(left, right, output);
   if (options.workers < 0) detail::refuse("there can't be {} workers", options.workers);
   const DType dtype = left.file.dtype();
-  FileProduct report{{dtype, {left.size(0), right.size(1)}}, left.size(1), detail::block_side(options, dtype)};
+  const Shape shape{left.size(0), right.size(1)};
+  const std::int64_t fewest = std::min({left.file.shape().elements(), right.file.shape().elements(), shape.elements()});
+  FileProduct report{{dtype, shape}, left.size(1), detail::block_side(options, dtype, fewest)};
 
-  NpyMatrix result = NpyMatrix::create(output, dtype, report.result.shape);
+  NpyMatrix result = NpyMatrix::create(output, dtype, shape);
   {
     std::optional<LocalCluster> cluster;
     std::vector<std::string> tasks;

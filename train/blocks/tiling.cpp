@@ -13,7 +13,8 @@ constexpr double overhead_bytes = 64 * mebibyte;
 constexpr double least_bytes = overhead_bytes + 8 * mebibyte;
 /// The sum, and a block of each operand with its transpose, in buffers that are rounded up by at most an eighth.
 constexpr double blocks_in_memory = 5 * 1.125;
-/// Larger blocks are no faster, and make progress and stops coarser.
+/// Smaller blocks are slower. Larger ones are no faster, and make progress and stops coarser.
+constexpr std::int64_t smallest_default_side = 1024;
 constexpr std::int64_t largest_default_side = 4096;
 /// With this many tiles for each worker, it matters little if some get one fewer.
 constexpr std::int64_t ample_tiles = 8;
@@ -24,7 +25,7 @@ EvenCuts parts_of_at_most(std::int64_t longest, std::int64_t size) {
 
 }  // namespace
 
-std::int64_t block_side(const FileProductOptions& options, DType dtype) {
+std::int64_t block_side(const FileProductOptions& options, DType dtype, std::int64_t fewest_elements) {
   const auto memory = static_cast<double>(options.memory_bytes);
   if (memory < least_bytes) {
     refuse("a task needs at least {:.0f} MiB of memory, not {:.4g} MiB", least_bytes / mebibyte, memory / mebibyte);
@@ -36,7 +37,10 @@ std::int64_t block_side(const FileProductOptions& options, DType dtype) {
     refuse("{} blocks of {} don't fit in {:.0f} MiB of memory; give each task more, or take blocks of at most {}",
            to_string(dtype), options.block, memory / mebibyte, largest);
   }
-  return options.block != 0 ? options.block : std::min(largest, largest_default_side);
+  if (options.block != 0) return options.block;
+  // A quarter of a matrix, so that there is a next block to fetch meanwhile.
+  const auto quarter = static_cast<std::int64_t>(std::ceil(std::sqrt(static_cast<double>(fewest_elements)) / 2));
+  return std::min(largest, std::clamp(quarter, smallest_default_side, largest_default_side));
 }
 
 Tiling tile_product(std::int64_t rows, std::int64_t inner, std::int64_t columns, std::int64_t side, int workers) {

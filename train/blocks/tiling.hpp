@@ -27,8 +27,9 @@ struct Tiling {
   EvenCuts columns;
 };
 
-/// The side of a square block: the one that was asked for, if it fits the memory, or else the best.
-std::int64_t block_side(const FileProductOptions& options, DType dtype);
+/// The side of a square block: the one that was asked for, if it fits the memory, or else the best for a product
+/// whose smallest matrix has `fewest_elements`.
+std::int64_t block_side(const FileProductOptions& options, DType dtype, std::int64_t fewest_elements);
 
 /// No block of an operand or of the result has more than `side` squared elements. The inner cuts, which decide the
 /// rounding, don't depend on `workers`.

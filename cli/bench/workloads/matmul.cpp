@@ -50,9 +50,9 @@ Result square_matmul(const Flags& flags) {
   Sampler spread_times(flags.seconds);
   Sampler whole_times(flags.seconds);
   // In turns, so that both meet the same noise.
-  for (bool wants_more = true; wants_more;) {
-    wants_more = spread_times.add(timed(spread));
-    wants_more = whole_times.add(timed(whole)) || wants_more;
+  for (bool more_spread = true, more_whole = true; more_spread || more_whole;) {
+    more_spread = more_spread && spread_times.add(timed(spread));
+    more_whole = more_whole && whole_times.add(timed(whole));
   }
   Result result = rate(spread_times.step_time());
   const double one_process = rate(whole_times.step_time()).value;

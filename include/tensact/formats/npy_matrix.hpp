@@ -20,8 +20,8 @@ struct MatrixRegion {
 /// each opens the file on its own task, so all tasks must see it under one path.
 class NpyMatrix {
  public:
-  /// Reads only the header. A file of another kind is an `InvalidArgument`, and a cut one a `DataLoss`. If the file
-  /// changes later, so is every read.
+  /// Reads only the header. A file of another kind is an `InvalidArgument`, and a cut one a `DataLoss`. Reads fail
+  /// with that too if the file changes later.
   static NpyMatrix open(const std::filesystem::path& path);
   /// A matrix of zeros. Its disk space is reserved at once, or else that is `ResourceExhausted`. It gets its name at
   /// `commit`; without that, it goes with the last handle.

@@ -80,7 +80,7 @@ struct FileProductOptions {
   int threads = 0;
   /// The resident memory that each task stays under, this program's own data apart. At least 72 MiB.
   std::int64_t memory_bytes = std::int64_t{512} << 20;
-  /// A block has at most this squared many elements. With 0, as many as the memory allows, up to 4096 squared.
+  /// A block has at most this squared many elements. With 0, it is chosen to suit the memory and the matrices.
   std::int64_t block = 0;
   /// Ends the product with `Cancelled`.
   std::stop_token stop;
