@@ -79,7 +79,10 @@ void read_block(KernelCall& call) {
     std::vector<std::byte> with_gaps;
     window.for_each_extent(begin, end, [&](std::int64_t row, std::int64_t count) {
       const std::span<std::byte> target = block.subspan(row * window.width, count * window.width);
-      if (window.span_of(count) == std::ssize(target)) return file.read(window.offset_of(row), target);
+      if (window.span_of(count) == std::ssize(target)) {
+        file.read(window.offset_of(row), target);
+        return;
+      }
       with_gaps.resize(window.span_of(count));
       file.read(window.offset_of(row), with_gaps);
       for (std::int64_t i = 0; i < count; ++i) {
@@ -158,7 +161,8 @@ const Op read_block_op{
     .cpu = read_block,
     .purity = Purity::random,
 };
-const Op prefetch_block_op{.name = "prefetch_block", .shape = an_effect, .cpu = prefetch_block, .purity = Purity::random};
+const Op prefetch_block_op{
+    .name = "prefetch_block", .shape = an_effect, .cpu = prefetch_block, .purity = Purity::random};
 const Op write_block_op{.name = "write_block", .shape = an_effect, .cpu = write_block, .purity = Purity::random};
 
 }  // namespace tensact::detail

@@ -49,10 +49,11 @@ struct Files {
     fs::resize_file(a, fs::file_size(a) + 2000 * 2000 * sizeof(float));
     const ScratchDirectory elsewhere;
     const std::string errors = elsewhere / "errors";
-    detail::Child program({.program = "/bin/sh",
-                           .arguments = {"sh", "-c", R"(exec "$0" matmul "$1" "$1" -o "$2" --workers 2 --block 8 2>"$3")",
-                                         built("tensact"), a, c, errors},
-                           .environment = {"TMPDIR=" + elsewhere.path().string()}});
+    detail::Child program(
+        {.program = "/bin/sh",
+         .arguments = {"sh", "-c", R"(exec "$0" matmul "$1" "$1" -o "$2" --workers 2 --block 8 2>"$3")",
+                       built("tensact"), a, c, errors},
+         .environment = {"TMPDIR=" + elsewhere.path().string()}});
     await([&] { return file_content(errors).find("s left") != std::string::npos; });
     const std::vector<pid_t> workers = children_of(program.pid());
     BOOST_REQUIRE(workers.size() == 2);
@@ -144,8 +145,9 @@ BOOST_AUTO_TEST_CASE(the_output_never_replaces_an_input) {
 }
 
 BOOST_AUTO_TEST_CASE(a_lack_of_space_is_found_before_any_work) {
-  check_refusal(answer_of("sh", {"-c", R"(ulimit -f 2; exec "$0" matmul "$1" "$2" -o "$3")", built("tensact"), a, b, c}),
-                {c, "reserve 3236 bytes"}, 1);
+  check_refusal(
+      answer_of("sh", {"-c", R"(ulimit -f 2; exec "$0" matmul "$1" "$2" -o "$3")", built("tensact"), a, b, c}),
+      {c, "reserve 3236 bytes"}, 1);
   set_file_content(a, npy_prefix("<f4", "(500000000, 0)"));
   check_refusal(multiply(a, a, {"--transpose-b"}), {c, "needs 1000000000000000128 bytes"}, 1);
   BOOST_TEST(files_in(scratch.path()) == "a.npy b.npy");
@@ -160,10 +162,11 @@ BOOST_AUTO_TEST_CASE(a_lost_worker_is_named_and_leaves_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(the_benchmark_compares_workers_with_one_process) {
-  const json result = ask_tensact({"bench", "matmul", "--size", "100", "--block", "32", "--workers", "2", "--threads", "1",
-                                   "--seconds", "0"})
+  const json result = ask_tensact({"bench", "matmul", "--size", "100", "--block", "32", "--workers", "2", "--threads",
+                                   "1", "--seconds", "0"})
                           .json();
-  BOOST_TEST(result["share_of_one_process"].get<double>() * result["one_process"].get<double>() == result["value"].get<double>(),
+  BOOST_TEST(result["share_of_one_process"].get<double>() * result["one_process"].get<double>() ==
+                 result["value"].get<double>(),
              boost::test_tools::tolerance(1e-3));
 }
 

@@ -47,8 +47,8 @@ struct StoredFloats {
   std::int64_t columns;
 };
 
-/// Freivalds' check of c = a b, in float64: c x = a (b x) for a random x of signs. The elements of `c` are about 30, and
-/// rounding them moves an element of c x by about 0.001.
+/// Freivalds' check of c = a b, in float64: c x = a (b x) for a random x of signs. The elements of `c` are about 30,
+/// and rounding them moves an element of c x by about 0.001.
 void check_product(const StoredFloats& a, const StoredFloats& b, bool transpose_b, const StoredFloats& c) {
   std::mt19937 random(3);
   Vector x(c.columns);

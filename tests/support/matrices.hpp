@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <set>
 #include <random>
+#include <set>
 #include <string>
 #include <tensact/ops/tensor.hpp>
 #include <vector>
@@ -17,8 +17,8 @@ namespace tensact::testing {
 
 /// What NumPy writes before the elements. `shape` is a Python tuple.
 inline std::string npy_prefix(const std::string& type, const std::string& shape, bool fortran_order = false) {
-  const std::string dict =
-      fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': {}, }}", type, fortran_order ? "True" : "False", shape);
+  const std::string dict = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': {}, }}", type,
+                                       fortran_order ? "True" : "False", shape);
   return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + fmt::format("{:117}\n", dict);
 }
 

@@ -79,10 +79,11 @@ struct Blocks {
       const Matrix b = Matrix::random(a.columns, draw(1, 14), random);
       const bool turn_a = toss();
       const bool turn_b = toss();
+      const Matrix stored_b = turn_b ? b.transposed() : b;
       const Value x = graph.constant((turn_a ? a.transposed() : a).tensor());
-      const Value y = graph.constant((turn_b ? b.transposed() : b).tensor());
+      const Value y = graph.constant(stored_b.tensor());
       const BlockMatrix left = BlockMatrix::from_value(x, {.block = draw(2, 6), .tasks = tasks});
-      const BlockMatrix right = uneven_variables(graph, turn_b ? b.transposed() : b);
+      const BlockMatrix right = uneven_variables(graph, stored_b);
       const BlockMatrix product = matmul(turn_a ? transpose(left) : left, turn_b ? transpose(right) : right, tasks);
       const Value loss = sum(product.map([](const Value& block) { return square(block); }).to_value());
       const Value plain_loss = sum(square(matmul(turn_a ? transpose(x) : x, turn_b ? transpose(y) : y)));
@@ -118,7 +119,8 @@ BOOST_AUTO_TEST_CASE(gradients_equal_those_of_the_whole_product) { check_gradien
 
 BOOST_AUTO_TEST_CASE(so_they_do_on_a_cluster) {
   const LocalCluster cluster({.ps = 1, .workers = 3, .threads = 1});
-  for (const Tasks& tasks : {Tasks{}, Tasks{"worker:0", "worker:1"}, Tasks{"worker:0", "worker:1", "worker:2", "ps:0"}}) {
+  for (const Tasks& tasks :
+       {Tasks{}, Tasks{"worker:0", "worker:1"}, Tasks{"worker:0", "worker:1", "worker:2", "ps:0"}}) {
     check_values(10, &cluster, tasks);
     check_gradients(4, &cluster, tasks);
   }
@@ -150,7 +152,8 @@ BOOST_AUTO_TEST_CASE(the_recipe_trains_and_writes_a_product) {
 
   BOOST_TEST(executor.run(loss).item() < first_loss / 100);
   const Tensor weights = executor.run(w.to_value());
-  const Matrix wanted = data.times(Matrix{200, 20, {weights.values<double>().begin(), weights.values<double>().end()}}.transposed());
+  const Matrix wanted =
+      data.times(Matrix{200, 20, {weights.values<double>().begin(), weights.values<double>().end()}}.transposed());
   const Tensor found = executor.run(BlockMatrix::from_npy(g, y_path).to_value());
   double worst = 0;
   for (std::size_t i = 0; i < wanted.values.size(); ++i) {

@@ -111,8 +111,9 @@ BlockMatrix BlockMatrix::variable(Graph& graph, const std::string& name, DType d
   const Dealer dealer(options.tasks, grid.rows, grid.columns);
   detail::for_each_block(grid, [&](std::size_t row, std::size_t column) {
     const auto scope = detail::on_task(graph, dealer.task(row, column), line);
-    const Variable block = graph.variable(fmt::format("{}/{}/{}", name, row, column), dtype,
-                                          {grid.rows[row].size, grid.columns[column].size}, initializer, {.shards = 1}, line);
+    const Variable block =
+        graph.variable(fmt::format("{}/{}/{}", name, row, column), dtype,
+                       {grid.rows[row].size, grid.columns[column].size}, initializer, {.shards = 1}, line);
     grid.add(block, {.variable = block}, line);
   });
   return std::move(grid).to_matrix();
@@ -154,8 +155,9 @@ BlockMatrix BlockMatrix::map(const std::function<Value(const Value&)>& function,
     all[row][column] = function(all[row][column]);
   });
   BlockGrid grid = detail::grid_for(all, line);
-  detail::for_each_block(
-      grid, [&](std::size_t row, std::size_t column) { grid.add(all[row][column], grid_->at(row, column).home, line); });
+  detail::for_each_block(grid, [&](std::size_t row, std::size_t column) {
+    grid.add(all[row][column], grid_->at(row, column).home, line);
+  });
   return std::move(grid).to_matrix();
 }
 
@@ -181,7 +183,8 @@ Value BlockMatrix::write(const NpyMatrix& file, SourceLine line) const {
 BlockMatrix transpose(const BlockMatrix& x) {
   const BlockGrid& from = BlockGrid::of(x);
   BlockGrid grid{from.graph, from.dtype, from.columns, from.rows, {}, from.file, !from.transposed};
-  detail::for_each_block(grid, [&](std::size_t row, std::size_t column) { grid.blocks.push_back(from.at(column, row)); });
+  detail::for_each_block(grid,
+                         [&](std::size_t row, std::size_t column) { grid.blocks.push_back(from.at(column, row)); });
   return std::move(grid).to_matrix();
 }
 

@@ -84,7 +84,8 @@ MatrixRegion BlockGrid::region(Interval some_rows, Interval some_columns) const 
 
 void check_block_count(double count, SourceLine line) {
   if (count > most_blocks) {
-    refuse_at(line, "block matrix: {:.0f} blocks are more than the limit of {:.0f}; make them larger", count, most_blocks);
+    refuse_at(line, "block matrix: {:.0f} blocks are more than the limit of {:.0f}; make them larger", count,
+              most_blocks);
   }
 }
 

@@ -98,7 +98,8 @@ class TiledProduct {
           const std::int64_t end = std::min(tiling_.inner.parts, step + most_steps_per_run);
           Graph graph;
           const DeviceScope scope = graph.device(task);
-          const Values hints = end < tiling_.inner.parts ? prefetch(graph, tile, end) : prefetch(graph, tile + tasks, 0);
+          const Values hints =
+              end < tiling_.inner.parts ? prefetch(graph, tile, end) : prefetch(graph, tile + tasks, 0);
           const Value write = build(graph, tile, step, end, hints);
           executor = cluster != nullptr ? Executor(graph, *cluster) : Executor(graph, {.threads = options_.threads});
           executor->run(write, {}, {.stop = stop_.get_token()});
@@ -111,12 +112,14 @@ class TiledProduct {
   }
 
   /// The blocks of the operands for steps [first, end) of a tile.
-  std::pair<BlockGrid, BlockGrid> operands(const Graph& graph, std::int64_t tile, std::int64_t first, std::int64_t end) const {
+  std::pair<BlockGrid, BlockGrid> operands(const Graph& graph, std::int64_t tile, std::int64_t first,
+                                           std::int64_t end) const {
     const auto whole = [](Interval interval) { return Cuts{{interval.first, interval.first + interval.size}}; };
     Cuts inner;
     for (std::int64_t step = first; step <= end; ++step) inner.edges.push_back(tiling_.inner.edge(step));
-    return {BlockGrid::of_file(graph, a_.file, a_.transposed, whole(tiling_.rows[tile / tiling_.columns.parts]), inner),
-            BlockGrid::of_file(graph, b_.file, b_.transposed, inner, whole(tiling_.columns[tile % tiling_.columns.parts]))};
+    return {
+        BlockGrid::of_file(graph, a_.file, a_.transposed, whole(tiling_.rows[tile / tiling_.columns.parts]), inner),
+        BlockGrid::of_file(graph, b_.file, b_.transposed, inner, whole(tiling_.columns[tile % tiling_.columns.parts]))};
   }
 
   /// For the first step of a coming run, which has no step before it to do that.
@@ -180,10 +183,12 @@ FileProduct matmul_files(const std::filesystem::path& a, const std::filesystem::
     std::optional<LocalCluster> cluster;
     std::vector<std::string> tasks;
     if (options.workers > 0) {
-      cluster.emplace(LocalClusterOptions{.ps = 0, .workers = options.workers, .threads = detail::threads_per_worker(options)});
+      cluster.emplace(
+          LocalClusterOptions{.ps = 0, .workers = options.workers, .threads = detail::threads_per_worker(options)});
       for (int i = 0; i < options.workers; ++i) tasks.push_back(fmt::format("worker:{}", i));
     }
-    const detail::Tiling tiling = detail::tile_product(left.size(0), left.size(1), right.size(1), report.block, options.workers);
+    const detail::Tiling tiling =
+        detail::tile_product(left.size(0), left.size(1), right.size(1), report.block, options.workers);
     detail::TiledProduct(left, right, result, tiling, options)
         .run(cluster ? &*cluster : nullptr, cluster ? tasks : std::vector<std::string>{"client"});
     for (const std::string& task : tasks) report.peak_bytes[task] = detail::peak_resident_bytes(cluster->pid(task));

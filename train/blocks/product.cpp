@@ -68,7 +68,8 @@ class Supply {
   Values prefetch(Interval inner, const Values& ready) {
     Values hints;
     if (!grid_.file) return hints;
-    for (const std::size_t part : parts) hints.push_back(grid_.file->prefetch(graph_, region(part, inner), ready, line_));
+    for (const std::size_t part : parts)
+      hints.push_back(grid_.file->prefetch(graph_, region(part, inner), ready, line_));
     return hints;
   }
 
@@ -209,7 +210,9 @@ BlockGrid multiply(const BlockGrid& a, const BlockGrid& b, const std::vector<std
 }  // namespace detail
 
 BlockMatrix matmul(const BlockMatrix& a, const BlockMatrix& b, const std::vector<std::string>& tasks, SourceLine line) {
-  const auto specs = [&] { return to_string(Spec{a.dtype(), a.shape()}) + " x " + to_string(Spec{b.dtype(), b.shape()}); };
+  const auto specs = [&] {
+    return to_string(Spec{a.dtype(), a.shape()}) + " x " + to_string(Spec{b.dtype(), b.shape()});
+  };
   if (a.dtype() != b.dtype()) detail::refuse_at(line, "matmul: types differ: {}; cast one of them with map", specs());
   if (a.shape()[1] != b.shape()[0]) detail::refuse_at(line, "matmul: inner sizes differ: {}", specs());
   return detail::multiply(detail::BlockGrid::of(a), detail::BlockGrid::of(b), tasks, {}, line).to_matrix();
