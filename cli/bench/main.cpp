@@ -122,7 +122,8 @@ void add_local_workloads(CLI::App& app, std::list<Workload>& all) {
 
   Workload& saves = all.emplace_back(app, "checkpoint", "A durable save under $TMPDIR, and its restore", checkpoint);
   saves.number("mebibytes", saves.flags.mebibytes, 1, 1e6, "The size of the variables");
-  saves.choice("pause", saves.flags.pause, {"on", "off"}, "Also measure how long replicated training pauses for one");
+  saves.choice("pause", saves.flags.pause, {"dense", "sparse", "off"},
+               "Also measure how long replicated training with such updates pauses for one");
 
   Workload& loads = all.emplace_back(app, "vectors", "Loading a text file of word vectors from $TMPDIR", vectors);
   loads.number("vectors", loads.flags.vectors, 1, 1e9, "Words in the file");

@@ -64,6 +64,7 @@ BOOST_AUTO_TEST_CASE(checkpoint_reports_the_restore_and_the_pause) {
   for (const char* name : {"fsync_after_s", "restore_s", "cold_restore_s", "pause_s", "background_save_s"}) {
     BOOST_TEST(result.at(name) >= 0);
   }
+  BOOST_TEST(measure({"checkpoint", "--mebibytes", "1", "--pause", "sparse"}, "s").contains("pause_s"));
   BOOST_TEST(!measure({"checkpoint", "--mebibytes", "1", "--pause", "off"}, "s").contains("pause_s"));
 }
 

@@ -1,4 +1,4 @@
-// The code of docs/embeddings.md, and what the page says of it.
+// The code of docs/embeddings.md and docs/tables.md, and what those pages say of it.
 #include <tensact/tensact.hpp>
 
 #include "tests/support/checks.hpp"
@@ -34,4 +34,15 @@ BOOST_AUTO_TEST_CASE(bags_from_a_growing_table) {
   const ta::Tensor result = ta::Executor(g).run(means);
   BOOST_CHECK(result.shape() == ta::Shape({3, 16}));
   BOOST_CHECK_EQUAL(std::ranges::count(result.values<float>(), 0), 16);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_table_from_a_file, ta::testing::ScratchDirectory) {
+  const std::filesystem::path file = path() / "vectors.txt";
+  ta::testing::set_file_content(file, "the 1 2\ncat 3 4\n");
+  ta::Graph g;
+  auto table = g.variable("words", ta::from_file(file), {.trainable = false});
+  const ta::Vocabulary words = ta::read_vocabulary(file);
+  auto cat = ta::embedding_lookup(table, g.constant(ta::Tensor::scalar(words.find("cat").value_or(0))));
+
+  BOOST_CHECK_EQUAL(ta::Executor(g).run(cat).values<float>()[1], 4);
 }

@@ -5,7 +5,12 @@
 #include <atomic>
 #include <cstdlib>
 #include <tensact/formats/checkpoint.hpp>
+#include <tensact/ops/array.hpp>
+#include <tensact/ops/embedding.hpp>
 #include <tensact/ops/error.hpp>
+#include <tensact/ops/math.hpp>
+#include <tensact/ops/random.hpp>
+#include <tensact/train/optimizers.hpp>
 
 #include "cli/bench/scratch.hpp"
 #include "cli/bench/statistics.hpp"
@@ -130,8 +135,17 @@ class PauseMeter final : public CheckpointPolicy {
   Rounds rounds_;
 };
 
-/// One worker and one ps update every element in every step. `pause_s` is how much longer than usual the slowest step
-/// during a save takes, and `training_lost_s` is the same for all of them together, which includes sharing the cores.
+/// An update of two random rows of each variable. Its steps are short, and so resolve a pause finely.
+Value sparse_step(Graph& graph) {
+  Value loss = graph.constant(Tensor::scalar(0.0F));
+  for (const Variable& table : graph.variables()) {
+    loss = loss + sum(square(embedding_lookup(table, random_integers(graph, {2}, 0, table.shape()[0]))));
+  }
+  return SGD(1e-3).minimize(loss);
+}
+
+/// One worker and one ps train. `pause_s` is how much longer than usual the slowest step during a save takes, and
+/// `training_lost_s` is the same for all of them together, which includes sharing the cores.
 Metrics training_beside_saves(const Flags& flags) {
   // The tasks must use the directory of the first process, whose environment they inherit.
   constexpr const char* variable = "TENSACT_BENCH_RUN_DIR";
@@ -145,14 +159,16 @@ Metrics training_beside_saves(const Flags& flags) {
   options.checkpoints = meter;
   options.on_step = [&](const Step& step) { return meter->add(step); };
   Graph graph = large_graph(flags.mebibytes);
-  return measure_in_chief(null_model(graph), options, [&] { return meter->figures(); });
+  Model model = null_model(graph);
+  if (flags.pause == "sparse") model.step = sparse_step(graph);
+  return measure_in_chief(model, options, [&] { return meter->figures(); });
 }
 
 }  // namespace
 
 Result checkpoint(const Flags& flags) {
   // Training comes first, as its tasks run this function too, and never get past it.
-  Metrics figures = flags.pause == "on" ? training_beside_saves(flags) : Metrics{};
+  Metrics figures = flags.pause != "off" ? training_beside_saves(flags) : Metrics{};
 
   Executor executor(large_graph(flags.mebibytes), {.threads = flags.threads});
   save_and_restore(executor);

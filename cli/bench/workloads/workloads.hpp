@@ -38,7 +38,7 @@ struct Flags {
   std::string model = "scalar";
   std::int64_t floats = 25'000'000;
   int mebibytes = 1024;
-  std::string pause = "on";
+  std::string pause = "dense";
   int capacity = StageOptions().capacity;
   std::int64_t item_bytes = 8;
   std::int64_t vectors = 20'000;
