@@ -48,6 +48,7 @@ bench_workloads = static_library('bench_workloads',
   'bench/workloads/pipeline.cpp',
   'bench/workloads/timing.cpp',
   'bench/workloads/vectors.cpp',
+  'bench/workloads/words.cpp',
   dependencies: console,
 )
 

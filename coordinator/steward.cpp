@@ -182,7 +182,7 @@ void Steward::remove_unfinished() const {
 }
 
 Metrics Steward::evaluate(const std::stop_token& stop) {
-  if (!job_.model.evaluate) return {};
+  if (!job_.model.evaluate && !job_.model.finish) return {};
   // The user's runs know nothing of `stop`, so they are ended by cutting them off from the holders.
   const std::stop_callback cut_off(stop, [runtime = runtime_, tasks = topology_.tasks] {
     for (const TaskAddress& task : tasks | std::views::drop(1)) {
@@ -190,7 +190,9 @@ Metrics Steward::evaluate(const std::stop_token& stop) {
     }
   });
   Executor executor(graph_, JobCluster(runtime_, topology_));
-  return job_.model.evaluate(executor);
+  Metrics metrics = job_.model.evaluate ? job_.model.evaluate(executor) : Metrics{};
+  if (job_.model.finish) job_.model.finish(executor);
+  return metrics;
 }
 
 }  // namespace tensact::detail

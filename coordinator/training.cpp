@@ -144,6 +144,7 @@ TrainingResult train(const Model& model, const TrainingOptions& options) {
 
   std::optional<TraceFile> trace;
   const bool leads = !meeting || (meeting->launcher_directory.empty() && !meeting->self.role);
+  if (leads && model.begin) model.begin();
   if (leads && !options.trace.empty()) trace.emplace(options.trace);
 
   if (!options.deployment) return train_in_this_process(std::move(job));

@@ -2,11 +2,13 @@ library_sources += files(
   'checkpoint_reader.cpp',
   'checkpoint_tools.cpp',
   'checkpoint_writer.cpp',
+  'corpus.cpp',
   'files.cpp',
   'idx.cpp',
   'input_stream.cpp',
   'json.cpp',
   'load_report.cpp',
+  'labelled_lines.cpp',
   'manifest.cpp',
   'manifest_text.cpp',
   'npy.cpp',
@@ -23,7 +25,8 @@ library_sources += files(
   'vector_survey.cpp',
   'vector_text.cpp',
   'word_index.cpp',
+  'word_reader.cpp',
   'word_vectors.cpp',
 )
 zlib = dependency('zlib')
-library_dependencies += [dependency('libdeflate'), zlib]
+library_dependencies += [dependency('libdeflate'), zlib, cpp.find_library('utf8proc')]

@@ -1,6 +1,7 @@
 // What a job's function has declared through its `Trainer`.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -10,6 +11,12 @@
 namespace tensact::detail {
 
 struct JobPlan {
+  struct Metric {
+    Value value;
+    /// If set, it maps the mean to what is reported.
+    std::function<double(double)> then;
+  };
+
   explicit JobPlan(const JobFlags& flags) : flags(flags), graph(flags.seed) {}
 
   /// It refers to this plan. Throws if the function left something out.
@@ -22,12 +29,14 @@ struct JobPlan {
   /// Only if the model asked for it.
   Value training;
   /// By their names in the result.
-  std::map<std::string, Value> metrics;
+  std::map<std::string, Metric> metrics;
   Value loss;
   Value step;
+  std::function<void()> begin;
+  std::function<void(Executor&)> finish;
 
  private:
-  Feeds feeds_for(Split split, std::span<const std::int64_t> rows) const;
+  Feeds feeds_for(Split split, std::vector<Tensor> columns) const;
   Metrics evaluate(Executor& executor) const;
 };
 

@@ -9,21 +9,18 @@
 #include <tensact/train/dataset.hpp>
 #include <utility>
 
+#include "train/mix.hpp"
+
 namespace tensact {
 namespace {
 
-/// The finalizer of SplitMix64.
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
+using detail::golden_ratio;
+using detail::mix;
 
 class Permutation {
  public:
   Permutation(std::uint64_t size, std::uint64_t seed, std::uint64_t epoch)
       : size_(size), half_bits_(std::max(min_half_bits, (static_cast<unsigned>(std::bit_width(size - 1)) + 1) / 2)) {
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
     std::uint64_t state = mix(mix(seed + golden_ratio) + epoch);
     for (std::uint64_t& key : keys_) {
       state += golden_ratio;

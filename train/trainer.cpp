@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "train/job_plan.hpp"
+#include "train/mix.hpp"
 #include "train/refuse.hpp"
 
 namespace tensact {
@@ -35,12 +36,20 @@ Value Trainer::training(SourceLine line) {
   return plan_->training;
 }
 
-void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
+void Trainer::metric(const std::string& name, const Value& value, SourceLine line) { metric(name, value, nullptr, line); }
+
+void Trainer::metric(const std::string& name, const Value& value, std::function<double(double)> then, SourceLine line) {
   if (value.shape().rank() != 0) {
     refuse_at(line, "metric: '{}' must be a scalar, not {}", name, to_string(value.shape()));
   }
-  if (!plan_->metrics.emplace("test_" + name, value).second) refuse_at(line, "metric: there is a '{}' already", name);
+  if (!plan_->metrics.emplace("test_" + name, detail::JobPlan::Metric{value, std::move(then)}).second) {
+    refuse_at(line, "metric: there is a '{}' already", name);
+  }
 }
+
+void Trainer::before_training(std::function<void()> action) { plan_->begin = std::move(action); }
+
+void Trainer::after_training(std::function<void(Executor&)> action) { plan_->finish = std::move(action); }
 
 void Trainer::minimize(const Value& loss, const Optimizer& optimizer, const MinimizeOptions& options, SourceLine line) {
   if (plan_->step.has_value()) refuse_at(line, "minimize: a job has one loss");
@@ -70,8 +79,8 @@ Model JobPlan::model() const {
   const std::int64_t examples = dataset->size(Split::train);
   const auto shuffled_batch = [this, examples](std::int64_t epoch, std::int64_t batch) {
     const std::int64_t first = batch * flags.batch_size;
-    return feeds_for(Split::train,
-                     shuffled_rows(examples, flags.seed, epoch, first, std::min(flags.batch_size, examples - first)));
+    const auto rows = shuffled_rows(examples, flags.seed, epoch, first, std::min(flags.batch_size, examples - first));
+    return feeds_for(Split::train, dataset->draw(rows, random_bits(mix(flags.seed), epoch)));
   };
   return {.step = step,
           .loss = loss,
@@ -80,11 +89,12 @@ Model JobPlan::model() const {
           .feeds = shuffled_batch,
           .prepare = [this] { dataset->prepare(Split::train); },
           .evaluate = [this](Executor& executor) { return evaluate(executor); },
-          .data_fingerprint = dataset->fingerprint()};
+          .data_fingerprint = dataset->fingerprint(),
+          .begin = begin,
+          .finish = finish};
 }
 
-Feeds JobPlan::feeds_for(Split split, std::span<const std::int64_t> rows) const {
-  std::vector<Tensor> columns = dataset->gather(split, rows);
+Feeds JobPlan::feeds_for(Split split, std::vector<Tensor> columns) const {
   if (columns.size() != inputs.size()) {
     refuse("the dataset gave {} columns instead of {}", columns.size(), inputs.size());
   }
@@ -101,17 +111,20 @@ Metrics JobPlan::evaluate(Executor& executor) const {
   if (metrics.empty() || examples == 0) return {};
   dataset->prepare(Split::test);
   Values fetches;
-  for (const auto& [name, value] : metrics) fetches.push_back(value);
+  for (const auto& [name, metric] : metrics) fetches.push_back(metric.value);
   Metrics means;
   std::vector<std::int64_t> rows;
   for (std::int64_t first = 0; first < examples; first += std::ssize(rows)) {
     rows.resize(static_cast<std::size_t>(std::min(batch_size, examples - first)));
     std::iota(rows.begin(), rows.end(), first);
-    const std::vector<Tensor> values = executor.run(fetches, feeds_for(Split::test, rows));
+    const std::vector<Tensor> values = executor.run(fetches, feeds_for(Split::test, dataset->gather(Split::test, rows)));
     auto value = values.begin();
     for (const auto& [name, fetch] : metrics) means[name] += value++->item() * static_cast<double>(rows.size());
   }
-  for (auto& [name, mean] : means) mean /= static_cast<double>(examples);
+  for (auto& [name, mean] : means) {
+    mean /= static_cast<double>(examples);
+    if (const auto& then = metrics.at(name).then) mean = then(mean);
+  }
   return means;
 }
 

@@ -1,6 +1,6 @@
-"""gensim baseline: python gensim_peer.py cbow [--flags].
+"""gensim baseline: python gensim_peer.py word2vec [--flags].
 
-Trains word2vec CBOW on the lower-cased alphabetic tokens of a gzip text and reports raw
+Trains word2vec CBOW on the lower-cased alphanumeric tokens of a gzip text and reports raw
 words per second, counted before min_count and subsampling. The first epoch warms up.
 
 The workload `vectors` loads a text file of word vectors instead.
@@ -32,7 +32,7 @@ FLAGS = {
 def read_sentences(path: Path) -> list[list[str]]:
     """Split a gzip text into fixed-length runs of tokens."""
     text = gzip.decompress(path.read_bytes()).lower().decode("latin-1")
-    words = re.findall("[a-z]+", text)
+    words = re.findall("[a-z0-9_]+", text)
     return [words[i : i + SENTENCE_WORDS] for i in range(0, len(words), SENTENCE_WORDS)]
 
 
@@ -81,7 +81,7 @@ def vectors(args: Args) -> Result:
 
 def main() -> None:
     """Run the workload and print its JSON line."""
-    args = common.parse_args(__doc__, {"cbow": FLAGS, "vectors": {"vectors": 20_000, "width": 300}})
+    args = common.parse_args(__doc__, {"word2vec": FLAGS, "vectors": {"vectors": 20_000, "width": 300}})
     workload = vectors if args.workload == "vectors" else cbow
     common.report("gensim", gensim.__version__, args, workload(args))
 

@@ -130,10 +130,26 @@ void add_local_workloads(CLI::App& app, std::list<Workload>& all) {
   loads.number("width", loads.flags.width, 1, 65536, "Numbers for each");
 }
 
+void add_word_workloads(CLI::App& app, std::list<Workload>& all) {
+  for (Workload* steps : {&all.emplace_back(app, "lstm", "A training step of a language model", lstm),
+                          &all.emplace_back(app, "cbow", "A training step of word vectors, by a softmax", cbow)}) {
+    steps->choice("softmax", steps->flags.softmax, {"full", "sampled"}, "The output layer");
+  }
+
+  Workload& bags = all.emplace_back(app, "embedding", "A training step that touches few rows of a table", embedding);
+  bags.number("rows", bags.flags.rows, hot_rows, 1e10, "Of the table, with 300 numbers each");
+  bags.choice("optimizer", bags.flags.optimizer, {"adam", "adagrad", "sparse_adam"}, "Both Adams are the same, lazy");
+
+  Workload& text = all.emplace_back(app, "word2vec", "Epochs of CBOW with negative sampling on a text", word2vec,
+                                    Flags{.epochs = 3});
+  text.option("text", text.flags.text, "UTF-8, plain or gzipped");
+  text.number("epochs", text.flags.epochs, 1, 1000, "How many to measure, whatever --seconds is");
+}
+
 void add_cluster_workloads(CLI::App& app, std::list<Workload>& all) {
   Workload& null = all.emplace_back(app, "null_step", "A replicated step that computes next to nothing", null_step,
                                     Flags{.threads = 1});
-  null.choice("model", null.flags.model, {"scalar", "dense"}, "The variable that each worker reads and updates");
+  null.choice("model", null.flags.model, {"scalar", "sparse", "dense"}, "The variable that each worker reads and updates");
   null.number("floats", null.flags.floats, 1, 1e10, "The size of the dense one");
   null.add_cluster_flags();
 
@@ -188,6 +204,7 @@ void run(int argc, char** argv) {
   add_replication(app, study);
   std::list<Workload> workloads;
   add_local_workloads(app, workloads);
+  add_word_workloads(app, workloads);
   add_cluster_workloads(app, workloads);
   console::run_subcommand(app, "workload", argc, argv);
 }

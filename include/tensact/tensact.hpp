@@ -14,6 +14,7 @@
 #include <tensact/formats/idx.hpp>
 #include <tensact/formats/npy_matrix.hpp>
 #include <tensact/formats/tables.hpp>
+#include <tensact/formats/text.hpp>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
 #include <tensact/ops/dot.hpp>
@@ -25,8 +26,10 @@
 #include <tensact/ops/linalg.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/ops/op.hpp>
+#include <tensact/ops/partial_softmax.hpp>
 #include <tensact/ops/queue.hpp>
 #include <tensact/ops/random.hpp>
+#include <tensact/ops/sampling.hpp>
 #include <tensact/ops/shape.hpp>
 #include <tensact/ops/softmax.hpp>
 #include <tensact/ops/sparse.hpp>
@@ -39,7 +42,9 @@
 #include <tensact/train/initializers.hpp>
 #include <tensact/train/job.hpp>
 #include <tensact/train/layers.hpp>
+#include <tensact/train/losses.hpp>
 #include <tensact/train/optimizers.hpp>
 #include <tensact/train/recurrent.hpp>
 #include <tensact/train/schedules.hpp>
+#include <tensact/train/text_datasets.hpp>
 #include <tensact/transport/keygen.hpp>

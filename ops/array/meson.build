@@ -6,6 +6,7 @@ library_sources += files(
   'random.cpp',
   'reduce.cpp',
   'reshape.cpp',
+  'sampling.cpp',
   'slice.cpp',
   'take.cpp',
   'window.cpp',

@@ -1,2 +1,2 @@
-library_sources += files('gemm.cpp', 'matmul.cpp', 'softmax.cpp')
+library_sources += files('gemm.cpp', 'matmul.cpp', 'partial_softmax.cpp', 'softmax.cpp')
 isa_sources += files('gemm_loops.cpp', 'softmax_loops.cpp')

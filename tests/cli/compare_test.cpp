@@ -54,6 +54,13 @@ BOOST_AUTO_TEST_CASE(a_higher_rate_is_faster_and_a_broken_peer_is_reported) {
   BOOST_TEST(compare({"sort"}).status == 2);
 }
 
+BOOST_AUTO_TEST_CASE(only_gensim_runs_beside_word2vec) {
+  add("us", R"("unit": "words/s", "value": 300)");
+  add("torch", R"("unit": "words/s", "value": 200)");  // It is gensim's environment too.
+  const json row = compare({"word2vec", "--runs", "1", "--json"}).json()["rows"].at(0);
+  BOOST_TEST(row["ratios"] == json({{"gensim", 1.5}, {"faster", 1.5}}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

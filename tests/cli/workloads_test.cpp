@@ -46,11 +46,29 @@ BOOST_AUTO_TEST_CASE(the_classifier_steps_and_learns) {
   BOOST_TEST(measure({"startup"}, "s")["metric"] == "time_to_first_step");
 }
 
+BOOST_AUTO_TEST_CASE(the_word_workloads_count_their_words) {
+  for (const char* softmax : {"full", "sampled"}) {
+    BOOST_TEST(work_per_step(measure({"lstm", "--softmax", softmax}, "words/s")) == 640.0);
+    BOOST_TEST(measure({"cbow", "--softmax", softmax}, "ms/step")["params"]["softmax"] == softmax);
+  }
+  const json bags = measure({"embedding", "--rows", "65536", "--optimizer", "adagrad"}, "ms/step");
+  BOOST_TEST(bags["table_mb"] == 75);
+
+  const ScratchDirectory scratch;
+  std::string text = "once";
+  for (int i = 0; i < 1000; ++i) text += " word" + std::to_string(i % 50);
+  set_file_content(scratch / "text", text);
+  const json vectors = measure({"word2vec", "--text", scratch / "text"}, "words/s");
+  BOOST_TEST(vectors["words"] == 1001);
+  BOOST_TEST(vectors["vocab"] == 50);
+}
+
 BOOST_AUTO_TEST_CASE(null_steps_are_measured_in_the_chief) {
   const json scalar = measure({"null_step", "--workers", "2", "--transport", "tcp", "--insecure"}, "ms/step");
   BOOST_TEST(scalar["steps"] == 3);
   BOOST_TEST(scalar["params"]["threads"] == 1);
   measure({"null_step", "--model", "dense", "--floats", "1000", "--workers", "2", "--mode", "async"}, "ms/step");
+  measure({"null_step", "--model", "sparse", "--ps", "2"}, "ms/step");
 }
 
 BOOST_AUTO_TEST_CASE(the_straggler_is_the_last_worker_and_may_be_a_backup) {
@@ -82,7 +100,7 @@ BOOST_AUTO_TEST_CASE(bad_flags_are_refused) {
   check_refusal(ask_tensact({"bench", "sort"}), {"unknown workload \"sort\"", "matmul"});
   check_refusal(ask_tensact({"bench", "mlp", "--threads", "0"}), {"--threads", "from 1 to"});
   check_refusal(ask_tensact({"bench", "mlp", "--seconds", "nan"}), {"--seconds"});
-  check_refusal(ask_tensact({"bench", "null_step", "--model", "sparse"}), {"scalar", "dense"});
+  check_refusal(ask_tensact({"bench", "null_step", "--model", "huge"}), {"scalar", "sparse", "dense"});
   check_refusal(ask_tensact({"bench", "null_step", "--straggle", "often"}), {"often"});
   check_refusal(answer_of("env", {"FASHION_MNIST=/nonexistent", built("tensact"), "bench", "mlp"}), {"/nonexistent"});
 }

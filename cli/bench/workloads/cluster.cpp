@@ -1,13 +1,35 @@
 #include "cluster.hpp"
 
 #include <ctime>
+#include <tensact/ops/array.hpp>
+#include <tensact/ops/embedding.hpp>
 #include <tensact/ops/error.hpp>
+#include <tensact/ops/gradients.hpp>
 #include <tensact/ops/math.hpp>
+#include <tensact/ops/random.hpp>
 #include <tensact/train/optimizers.hpp>
 
 #include "cli/bench/modes.hpp"
 
 namespace tensact::bench {
+namespace {
+
+Model without_input(const Value& step) {
+  return {.step = step,
+          .loss = step.graph().constant(Tensor::scalar(0.0F)),
+          .examples_per_epoch = 1'000'000'000,
+          .batch_size = 1,
+          .feeds = [](std::int64_t /*epoch*/, std::int64_t /*batch*/) { return Feeds{}; }};
+}
+
+/// Its gradient is 32 random rows of a table of 1 GB, scaled.
+Model sparse_null_model(Graph& graph) {
+  const Variable table = graph.variable("weights", float32, {976'562, 256}, Initializer::constant(1));
+  const Value rows = embedding_lookup(table, random_integers(graph, {32}, 0, table.shape()[0]));
+  return without_input(SGD(0.1).minimize(sum(rows * stop_gradient(rows * 1e-3))));
+}
+
+}  // namespace
 
 TrainingOptions training_options(const Flags& flags) {
   const ClusterFlags& cluster = flags.cluster;
@@ -36,11 +58,7 @@ Model null_model(Graph& graph) {
   for (const Variable& variable : variables) {
     gradients.push_back(variable * 1e-3);
   }
-  return {.step = SGD(0.1).apply(gradients, variables),
-          .loss = graph.constant(Tensor::scalar(0.0F)),
-          .examples_per_epoch = 1'000'000'000,
-          .batch_size = 1,
-          .feeds = [](std::int64_t /*epoch*/, std::int64_t /*batch*/) { return Feeds{}; }};
+  return without_input(SGD(0.1).apply(gradients, variables));
 }
 
 Metrics measure_in_chief(Model model, const TrainingOptions& options, const std::function<Metrics()>& figures) {
@@ -86,6 +104,9 @@ Result sample_training(const Model& model, const Flags& flags, Sampler sampler,
 
 Result null_step(const Flags& flags) {
   Graph graph;
+  if (flags.model == "sparse") {
+    return sample_training(sparse_null_model(graph), flags, Sampler(flags.seconds), &Sampler::step_time);
+  }
   graph.variable("weights", float32, flags.model == "dense" ? Shape{flags.floats} : Shape{}, Initializer::constant(1));
   return sample_training(null_model(graph), flags, Sampler(flags.seconds), &Sampler::step_time);
 }

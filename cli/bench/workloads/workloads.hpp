@@ -26,6 +26,9 @@ struct ClusterFlags {
   bool insecure = false;
 };
 
+/// The rows of its table that `embedding` looks up, however many it has.
+inline constexpr std::int64_t hot_rows = 12'000;
+
 /// Each workload reads its own part.
 struct Flags {
   int threads = 2;
@@ -35,6 +38,10 @@ struct Flags {
   int epochs = 0;
   int size = 4096;
   std::int64_t block = BlockOptions().block;
+  std::string softmax = "full";
+  std::int64_t rows = hot_rows;
+  std::string optimizer = "adam";
+  std::string text = "/usr/share/dictd/gcide.dict.dz";
   std::string model = "scalar";
   std::int64_t floats = 25'000'000;
   int mebibytes = 1024;
@@ -59,7 +66,16 @@ Result replicated_mlp(const Flags& flags);
 /// The same steps as `mlp`, of the classifier with two convolution blocks.
 Result cnn(const Flags& flags);
 
-/// Replicated steps that only read the variables and push them back, scaled.
+/// Steps of the `lm` job's model.
+Result lstm(const Flags& flags);
+/// Steps that predict one of 50,000 words from the mean of its two neighbours' vectors.
+Result cbow(const Flags& flags);
+/// Steps of a classifier of bags of ids, which touch few rows of a table.
+Result embedding(const Flags& flags);
+/// Epochs of the `word2vec` job's CBOW, with the time to assemble each batch. The first warms up.
+Result word2vec(const Flags& flags);
+
+/// Replicated steps that only read the variables, or 32 rows of one, and push them back, scaled.
 Result null_step(const Flags& flags);
 
 /// Items through a source, three stages that pass them on, and a sink.

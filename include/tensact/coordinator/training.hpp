@@ -35,6 +35,11 @@ struct Model {
   std::function<Metrics(Executor&)> evaluate;
   /// Tasks, and a resumed run, are refused unless they have the same.
   std::string data_fingerprint;
+  /// If set, it is called before training, in one process: the one that starts the tasks, or else the chief.
+  std::function<void()> begin;
+  /// If set, the chief calls it with the trained variables, after the last evaluation. An interrupt skips it, and a
+  /// recovery may repeat it.
+  std::function<void(Executor&)> finish;
 };
 
 struct SavedCheckpoint {

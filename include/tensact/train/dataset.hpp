@@ -29,8 +29,14 @@ class Dataset {
   virtual std::vector<Column> columns() const = 0;
   /// The number of examples. A dataset without a test split has 0 there.
   virtual std::int64_t size(Split split) const = 0;
-  /// One tensor for each column, with the given examples along its first axis.
+  /// One tensor for each column, with the given examples along its first axis. An example may take any number of
+  /// entries there, as a bag of ids does.
   virtual std::vector<Tensor> gather(Split split, std::span<const std::int64_t> rows) const = 0;
+  /// A batch to train on. Override it to make random choices, which must depend on nothing but the arguments. Each
+  /// epoch has another seed.
+  virtual std::vector<Tensor> draw(std::span<const std::int64_t> rows, std::uint64_t /*seed*/) const {
+    return gather(Split::train, rows);
+  }
   /// Short text that changes with the examples, but not with where or how they are stored. It must be cheap.
   virtual std::string fingerprint() const = 0;
   /// Loads what `gather` needs. A task calls it before it gathers from a split, maybe more than once.

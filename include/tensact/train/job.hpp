@@ -10,6 +10,8 @@
 #include <tensact/coordinator/training.hpp>
 #include <tensact/train/dataset.hpp>
 #include <tensact/train/optimizers.hpp>
+#include <variant>
+#include <vector>
 
 namespace tensact {
 
@@ -38,9 +40,15 @@ class Trainer {
 
   /// A scalar that is a mean over its batch. Its mean over the test split is reported as "test_" and the name.
   void metric(const std::string& name, const Value& value, SourceLine line = {});
+  /// The same, but what is reported is `then` of that mean, as a perplexity is the exponential of a loss.
+  void metric(const std::string& name, const Value& value, std::function<double(double)> then, SourceLine line = {});
   /// `--optimizer` and `--learning-rate` override their parts of `optimizer`. Its schedule stays.
   void minimize(const Value& loss, const Optimizer& optimizer, const MinimizeOptions& options = {},
                 SourceLine line = {});
+
+  /// These are `Model::begin` and `Model::finish`, so only one task calls each. Stdout is for the job's result.
+  void before_training(std::function<void()> action);
+  void after_training(std::function<void(Executor&)> action);
 
  private:
   friend class Job;
@@ -50,13 +58,27 @@ class Trainer {
   detail::JobPlan* plan_;
 };
 
+/// A flag of one job's own, such as "--window".
+struct JobFlag {
+  std::string name;
+  /// It holds the default, and is set before the job's function runs. The flag of a bool takes no value.
+  std::variant<bool*, std::int64_t*, double*, std::string*, std::filesystem::path*> target;
+  std::string help;
+  /// The range of a number.
+  double least = 0;
+  double most = 1e9;
+  /// If there are any, a string must be one of them.
+  std::vector<std::string> choices;
+};
+
 struct JobDefaults {
-  /// Where Debian's dataset-fashion-mnist puts it.
+  /// Where Debian's dataset-fashion-mnist puts it. With an empty path, `--data` must be given.
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   std::int64_t epochs = 5;
   std::int64_t batch_size = 128;
   /// Without one, `--checkpoint-every`, `--keep-last` and `--keep-best` make a `StandardCheckpoints`.
   std::shared_ptr<const CheckpointPolicy> checkpoints;
+  std::vector<JobFlag> flags;
 };
 
 class Job {

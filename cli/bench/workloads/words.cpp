@@ -1,0 +1,168 @@
+// The workloads that look up words. All but `word2vec` cycle over synthetic batches.
+#include <cmath>
+#include <random>
+#include <tensact/tensact.hpp>
+
+#include "cli/bench/statistics.hpp"
+#include "workloads.hpp"
+
+namespace tensact::bench {
+namespace {
+
+constexpr std::int64_t batch_size = 128;
+
+Variable table(Graph& graph, const std::string& name, const Shape& shape) {
+  return graph.variable(name, float32, shape, Initializer::uniform(-0.05, 0.05));
+}
+
+class RandomIds {
+ public:
+  Tensor uniform(std::int64_t count, const Shape& shape) {
+    return filled(shape, [&](double u) { return u * static_cast<double>(count); });
+  }
+  Tensor zipf(std::int64_t count, const Shape& shape) {
+    return filled(shape, [&](double u) { return std::expm1(u * std::log1p(static_cast<double>(count))); });
+  }
+
+ private:
+  template <class Map>
+  Tensor filled(const Shape& shape, const Map& map) {
+    Tensor ids(int64, shape);
+    for (std::int64_t& id : ids.mutable_values<std::int64_t>()) {
+      id = static_cast<std::int64_t>(map(static_cast<double>(random_()) * 0x1p-32));
+    }
+    return ids;
+  }
+
+  std::mt19937 random_{0};
+};
+
+Value output_loss(const Value& hidden, const Value& labels, std::int64_t classes, std::int64_t samples,
+                  const Flags& flags) {
+  if (flags.softmax == "full") return mean(sharded_softmax_loss(hidden, labels, classes, "softmax"));
+  Graph graph = hidden.graph();
+  const Value weights = table(graph, "softmax/weights", {classes, hidden.shape()[-1]});
+  const Value bias = graph.variable("softmax/bias", float32, {classes}, Initializer::constant(0));
+  return mean(sampled_softmax_loss(weights, bias, labels, hidden, ClassSampler::log_uniform(classes), samples));
+}
+
+/// Times steps that cycle over `count` batches, which are made beforehand.
+Result time_training(const Value& loss, const Optimizer& optimizer, std::size_t count,
+                     const std::function<Feeds()>& make_batch, const Flags& flags) {
+  std::vector<Feeds> batches(count);
+  std::ranges::generate(batches, make_batch);
+  const Values fetches{loss, optimizer.minimize(loss)};
+  Executor executor(loss.graph(), {.threads = flags.threads});
+  std::size_t steps = 0;
+  return step_time([&] { executor.run(fetches, batches[steps++ % count]); }, flags.seconds);
+}
+
+/// The mean of the rows for each row of `ids`.
+Value pooled(const Variable& rows, const Value& ids) {
+  const Tensor lengths = Tensor::full(int64, {ids.shape()[0]}, static_cast<double>(ids.shape()[1]));
+  return embedding_bag(rows, reshape(ids, {-1}), ids.graph().constant(lengths));
+}
+
+}  // namespace
+
+Result lstm(const Flags& flags) {
+  constexpr std::int64_t classes = 10'000;
+  constexpr std::int64_t dimensions = 128;
+  constexpr std::int64_t units = 256;
+  constexpr std::int64_t length = 20;
+  constexpr std::int64_t sequences = 32;
+  Graph graph;
+  const Value words = graph.placeholder("words", int64, {length, sequences});
+  const Value labels = graph.placeholder("labels", int64, {length * sequences});
+  const Value inputs = embedding_lookup(table(graph, "embedding", {classes, dimensions}), words);
+  const LSTMCell cell(graph, dimensions, units, "lstm");
+  const auto step = [&](const Values& state, const Values& x) {
+    const Values next = cell(x[0], state);
+    return ScanResult{next, {next[0]}};
+  };
+  const Value hidden = reshape(scan(step, cell.zero_state(inputs), {inputs}).outputs[0], {-1, units});
+
+  RandomIds random;
+  const auto batch = [&] {
+    const Tensor ids = random.zipf(classes, {length + 1, sequences});
+    return Feeds{{words, ids.rows(0, length)}, {labels, ids.rows(1, length).reshaped(labels.shape())}};
+  };
+  const Value loss = output_loss(hidden, labels, classes, 512, flags);
+  const Result time = time_training(loss, Adagrad(0.1, {.initial_accumulator = 0.1}), 256, batch, flags);
+  return as_rate(time, length * sequences, "words/s");
+}
+
+Result cbow(const Flags& flags) {
+  constexpr std::int64_t classes = 50'000;
+  Graph graph;
+  const Value contexts = graph.placeholder("contexts", int64, {batch_size, 2});
+  const Value labels = graph.placeholder("labels", int64, {batch_size});
+  const Value hidden = pooled(table(graph, "embedding", {classes, 128}), contexts);
+
+  RandomIds random;
+  const auto batch = [&] {
+    return Feeds{{contexts, random.zipf(classes, contexts.shape())}, {labels, random.zipf(classes, labels.shape())}};
+  };
+  return time_training(output_loss(hidden, labels, classes, 64, flags), SGD(0.1), 1024, batch, flags);
+}
+
+Result embedding(const Flags& flags) {
+  constexpr std::int64_t dimensions = 300;
+  Graph graph;
+  const Value ids = graph.placeholder("ids", int64, {batch_size, 50});
+  const Value labels = graph.placeholder("labels", int64, {batch_size});
+  const Value logits = dense(pooled(table(graph, "embedding", {flags.rows, dimensions}), ids), 2, "dense");
+  const Optimizer optimizer =
+      flags.optimizer == "adagrad" ? Optimizer(Adagrad(0.1, {.initial_accumulator = 0.1})) : Adam(1e-3);
+
+  RandomIds random;
+  const auto batch = [&] {
+    return Feeds{{ids, random.uniform(hot_rows, ids.shape())}, {labels, random.uniform(2, labels.shape())}};
+  };
+  Result result = time_training(mean(softmax_cross_entropy(logits, labels)), optimizer, 256, batch, flags);
+  result.extra["table_mb"] = static_cast<double>(flags.rows * dimensions * sizeof(float)) / (1 << 20);
+  return result;
+}
+
+Result word2vec(const Flags& flags) {
+  constexpr std::int64_t dimensions = 128;
+  constexpr std::int64_t passages = 16;
+  const ContextOptions context;
+  std::optional<Corpus> corpus;
+  const double counting_s = timed([&] { corpus.emplace(flags.text, CorpusOptions{.min_count = 5}); });
+  const std::shared_ptr<Dataset> data = context_dataset(*corpus, context);
+
+  Graph graph;
+  const Values inputs{graph.placeholder("contexts", int64, {unknown}), graph.placeholder("lengths", int64, {unknown}),
+                      graph.placeholder("words", int64, {unknown, context.group}),
+                      graph.placeholder("shares", float32, {unknown, context.group})};
+  const Shape shape{std::ssize(corpus->words()), dimensions};
+  const Value vectors =
+      graph.variable("vectors", float32, shape, Initializer::uniform(-1.0 / dimensions, 1.0 / dimensions));
+  const Value outputs = graph.variable("outputs", float32, shape, Initializer::constant(0));
+  const Value hidden = reshape(embedding_bag(vectors, inputs[0], inputs[1]), {-1, context.group, dimensions});
+  const ClassSampler sampler = ClassSampler::unigram(corpus->counts(), 0.75);
+  const Value loss = sum(negative_sampling_loss(outputs, inputs[2], hidden, sampler, 16, 5) * inputs[3]);
+  const Values fetches{loss, Adagrad(0.1).minimize(loss)};
+
+  Executor executor(graph, {.threads = flags.threads});
+  const std::int64_t size = data->size(Split::train);
+  const auto train_epoch = [&](int epoch) {
+    for (std::int64_t first = 0; first < size; first += passages) {
+      const auto rows = shuffled_rows(size, 0, epoch, first, std::min(passages, size - first));
+      Feeds feeds;
+      for (Tensor& column : data->draw(rows, epoch)) feeds.push_back({inputs[feeds.size()], std::move(column)});
+      executor.run(fetches, feeds);
+    }
+  };
+  train_epoch(0);
+  std::vector<double> times;
+  for (int epoch = 1; epoch <= flags.epochs; ++epoch) times.push_back(timed([&] { train_epoch(epoch); }));
+  const auto words = static_cast<double>(corpus->size());
+  return {"throughput",
+          words / median(times),
+          "words/s",
+          {{"words", words}, {"vocab", static_cast<double>(shape[0])}, {"build_vocab_s", counting_s}}};
+}
+
+}  // namespace tensact::bench

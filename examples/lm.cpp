@@ -1,0 +1,73 @@
+// An LSTM language model, trained through a full softmax that works beside its shards, or through a sampled one.
+#include <cmath>
+#include <iostream>
+#include <numeric>
+#include <tensact/tensact.hpp>
+
+namespace ta = tensact;
+
+namespace {
+
+/// A sampled softmax seldom gets to correct a rare word, so its bias starts where a unigram model's would be.
+ta::Tensor log_shares(const ta::Corpus& corpus) {
+  const std::vector<std::int64_t>& counts = corpus.counts();
+  const auto total = static_cast<double>(corpus.size());
+  std::vector<float> shares{static_cast<float>(1 - std::reduce(counts.begin(), counts.end(), -1.0) / total)};
+  for (const std::int64_t count : counts) shares.push_back(static_cast<float>(static_cast<double>(count) / total));
+  for (float& share : shares) share = std::log(share);
+  return {{std::ssize(shares)}, shares};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::string softmax = "full";
+  std::int64_t vocabulary = 10'000;
+  std::int64_t dimensions = 128;
+  std::int64_t units = 256;
+  std::int64_t length = 20;
+  std::int64_t samples = 512;
+  const ta::JobDefaults defaults{
+      .data = "/usr/share/dictd/gcide.dict.dz",
+      .epochs = 1,
+      .batch_size = 32,
+      .flags = {{.name = "--softmax", .target = &softmax, .help = "To train with", .choices = {"full", "sampled"}},
+                {"--samples", &samples, "Of a sampled softmax", 1, 1e6},
+                {"--vocabulary", &vocabulary, "The most frequent words, with one that stands for all others", 2},
+                {"--dimensions", &dimensions, "Of a word's vector", 1, 65536},
+                {"--units", &units, "Of the LSTM", 1, 65536},
+                {"--length", &length, "Words in an example", 1, 65536}}};
+
+  return ta::Job{"lm", defaults}.main(argc, argv, [&](ta::Trainer& t) {
+    const ta::Corpus corpus(t.data_path(), {.max_words = vocabulary - 1});
+    const std::int64_t classes = std::ssize(corpus.words()) + 1;
+    auto [words, next_words] = t.input(ta::next_word_dataset(corpus, length));
+    t.before_training([corpus] { std::cerr << corpus.summary(); });
+
+    // The lookup is outside the loop, where its gradient stays sparse.
+    const auto small = ta::Initializer::uniform(-0.05, 0.05);
+    auto table = t.graph().variable("embedding", ta::float32, {classes, dimensions}, small);
+    auto inputs = ta::embedding_lookup(table, ta::transpose(words));
+    const ta::LSTMCell cell(t.graph(), dimensions, units, "lstm");
+    const auto step = [&](const ta::Values& state, const ta::Values& x) {
+      const ta::Values next = cell(x[0], state);
+      return ta::ScanResult{next, {next[0]}};
+    };
+    auto hidden = ta::reshape(ta::scan(step, cell.zero_state(inputs), {inputs}).outputs[0], {-1, units});
+    auto labels = ta::reshape(ta::transpose(next_words), {-1});
+
+    ta::Value exact;
+    ta::Value trained;
+    if (softmax == "full") {
+      trained = exact = ta::sharded_softmax_loss(hidden, labels, classes, "softmax");
+    } else {
+      auto weights = t.graph().variable("softmax/weights", ta::float32, {classes, units}, small);
+      auto bias = t.graph().variable("softmax/bias", log_shares(corpus));
+      const auto sampler = ta::ClassSampler::log_uniform(classes);
+      trained = ta::sampled_softmax_loss(weights, bias, labels, hidden, sampler, samples);
+      exact = ta::softmax_cross_entropy(ta::matmul(hidden, ta::transpose(weights)) + bias, labels);
+    }
+    t.metric("perplexity", ta::mean(exact), [](double loss) { return std::exp(loss); });
+    t.minimize(ta::mean(trained), ta::Adam{5e-3});
+  });
+}

@@ -1,0 +1,75 @@
+// Files of UTF-8 text, plain or gzipped, as the rows of their words.
+//
+// A word is a run of letters, digits and `_`, with their marks, in lower case and Unicode's composed form. Anything
+// else separates words. A word of more than 256 bytes gets no row. A few bytes that are not UTF-8, up to one in 10,000,
+// separate words too; more are an `InvalidArgument`.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tensact/formats/tables.hpp>
+#include <vector>
+
+namespace tensact {
+
+struct CorpusOptions {
+  /// A rarer word gets no row.
+  std::int64_t min_count = 1;
+  /// Only this many of the most frequent get one.
+  std::optional<std::int64_t> max_words;
+};
+
+/// A text as one sequence of words, whatever its lines. Memory holds only the vocabulary. It is a handle: copies refer
+/// to the same one, and threads may share it.
+class Corpus {
+ public:
+  /// Reads the file to count its words. Whenever 4,194,304 distinct ones are held, the rarer half are forgotten, and
+  /// their counts start again. It is an error if no word gets a row.
+  explicit Corpus(const std::filesystem::path& path, const CorpusOptions& options = {});
+
+  const std::filesystem::path& path() const;
+  /// The number of words in the text, with or without a row.
+  std::int64_t size() const;
+  /// The words that have a row, by falling count and then by their bytes.
+  const std::vector<std::string>& words() const;
+  const std::vector<std::int64_t>& counts() const;
+  /// Lines for the user: its size, and anything that was skipped.
+  std::string summary() const;
+  /// It changes with the words and their rows, but not with how the file stores them.
+  std::string fingerprint() const;
+
+  /// The rows of the words [first, first + count), with -1 for one that has none. The first call reads the file again,
+  /// and keeps four bytes a word in a nameless file under $TMPDIR.
+  std::vector<std::int32_t> rows(std::int64_t first, std::int64_t count) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+struct LabelledLines {
+  /// The labels, sorted by their bytes.
+  std::vector<std::string> classes;
+  /// The class of each line that is not blank.
+  std::vector<std::int64_t> labels;
+  /// The rows of all lines' words, without the unknown ones. Line i has those from `starts[i]` to `starts[i + 1]`.
+  std::vector<std::int64_t> rows;
+  std::vector<std::int64_t> starts;
+  Vocabulary vocabulary;
+  /// How many of the text's words have no row.
+  std::int64_t unknown_words = 0;
+  /// As for a `Corpus`.
+  std::string summary;
+  std::string fingerprint;
+};
+
+/// Reads lines of a label and a text, with at least two different labels. The first line shows what ends a label: a
+/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must.
+///
+/// With a vocabulary, a word is looked up as it is written, and then in lower case. Without one, every word gets a row.
+LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary = {});
+
+}  // namespace tensact
