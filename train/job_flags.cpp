@@ -229,7 +229,6 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
   parser.flag("--check-numerics", "Stop at the first op that makes a NaN or an infinity",
               flags.training.check_numerics);
   if (!parser.parse(argc, argv)) return std::nullopt;
-  if (flags.data.empty()) refuse("this job has no data of its own; give it some with --data");
 
   if (parser.given("--workers") || parser.given("--task") || parser.given("--cluster")) {
     flags.training.deployment = deployment;

@@ -12,7 +12,10 @@ using detail::refuse_at;
 
 Graph& Trainer::graph() { return plan_->graph; }
 
-const std::filesystem::path& Trainer::data_path() const { return plan_->flags.data; }
+const std::filesystem::path& Trainer::data_path() const {
+  if (plan_->flags.data.empty()) refuse("this job has no data of its own; give it some with --data");
+  return plan_->flags.data;
+}
 
 void Trainer::bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value> values, SourceLine line) {
   if (!dataset) refuse_at(line, "input: the dataset is null");

@@ -22,6 +22,7 @@ import peer_common as common
 from peer_common import Args, Result
 
 SENTENCE_WORDS = 1000
+SETTINGS = {"vector_size": 128, "window": 5, "negative": 5, "min_count": 5, "sample": 1e-3}
 FLAGS = {
     "text": "/usr/share/dictd/gcide.dict.dz",
     "input": ("corpus_file", "memory"),
@@ -40,14 +41,7 @@ def cbow(args: Args) -> Result:
     """Return the median throughput of an epoch."""
     sentences = read_sentences(Path(args.text))
     words = sum(map(len, sentences))
-    model = Word2Vec(
-        vector_size=128,
-        window=5,
-        negative=5,
-        min_count=5,
-        sample=1e-3,
-        workers=args.threads,
-    )
+    model = Word2Vec(workers=args.threads, **SETTINGS)
     vocab_s = common.timed(lambda: model.build_vocab(sentences))
     with tempfile.TemporaryDirectory() as directory:
         source: dict[str, object]

@@ -4,5 +4,6 @@ test_programs += {
     'suite': 'system',
   },
   'cli_matmul': {'sources': files('matmul_test.cpp'), 'suite': 'system'},
+  'text_jobs': {'sources': files('text_jobs_test.cpp'), 'suite': 'system'},
   'report': {'sources': files('report_test.cpp', 'statistics_test.cpp'), 'dependencies': [bench_reports]},
 }

@@ -72,7 +72,7 @@ struct JobFlag {
 };
 
 struct JobDefaults {
-  /// Where Debian's dataset-fashion-mnist puts it. With an empty path, `--data` must be given.
+  /// Where Debian's dataset-fashion-mnist puts it. With an empty path, `Trainer::data_path` needs `--data`.
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   std::int64_t epochs = 5;
   std::int64_t batch_size = 128;

@@ -3,6 +3,7 @@
 #include <tensact/ops/gradients.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/ops/random.hpp>
+#include <tensact/ops/sampling.hpp>
 
 #include "ops/array/like.hpp"
 #include "ops/graph_store.hpp"
@@ -105,6 +106,25 @@ const OpTable random_ops("random_ops", [] {
        {.error = "must be known"}},
       {"no_integer", [](In x) { return random_integers(x[0].graph(), {}, 2, 2); }, {counting({})}, {},
        {.error = "no integer in [2, 2)"}},
+  };
+});
+
+const OpTable samplers("samplers", [] {
+  const auto rare = [] { return ClassSampler::unigram({1, INT64_MAX, 1}); };
+  return OpCases{
+      {"log_uniform", [](In x) { return ClassSampler::log_uniform(1).draw(x[0].graph(), {3}); }, {counting({})},
+       {integers({3}, {0, 0, 0})}},
+      {"unigram", [=](In x) { return rare().draw(x[0].graph(), {2}); }, {counting({})}, {integers({2}, {1, 1})}},
+      {"like", [=](In x) { return rare().draw_like(x[0], 1); }, {counting({2, 3})}, {integers({2, 1}, {1, 1})}},
+      {"like_nothing", [=](In x) { return rare().draw_like(x[0], 4); }, {counting({0, 3})}, {integers({0, 4}, {})}},
+      {"like_a_scalar", [=](In x) { return rare().draw_like(x[0], 1); }, {counting({})}, {}, {.error = "a scalar"}},
+      {"unknown_size", [=](In x) { return rare().draw(x[0].graph(), {unknown}); }, {counting({})}, {},
+       {.error = "must be known"}},
+      {"no_classes", [](In x) { return ClassSampler::log_uniform(0).draw_like(x[0], 1); }, {counting({1})}, {},
+       {.error = "from 1 to 2^40 classes"}},
+      {"no_count", [](In x) { return ClassSampler::unigram({3, 0}).draw_like(x[0], 1); }, {counting({1})}, {},
+       {.error = "class 1 has the count 0"}},
+      {"real_ids", [=](In x) { return rare().log_probability(x[0]); }, {counting({1})}, {}, {.error = "integer ids"}},
   };
 });
 // clang-format on

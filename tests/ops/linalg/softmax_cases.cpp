@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numbers>
+#include <tensact/ops/partial_softmax.hpp>
 #include <tensact/ops/softmax.hpp>
 
 #include "tests/ops/op_table.hpp"
@@ -101,6 +102,35 @@ const OpTable cross_entropies("softmax_cross_entropy", [] {
       refused("one_hot_labels", {1, 2}, integers({1, 2}, {0, 1}), "one class id a row"),
       refused("real_labels", {1, 2}, reals({1}, {0}), "class ids"),
       refused("scalar_logits", {}, integers({}, {0}), "axis of classes"),
+  };
+});
+
+/// The logits are of the classes from 4 on, of 9.
+Values terms(In x) {
+  const PartialSoftmax partial = partial_softmax(x[0], x[1], 4, 9);
+  return {partial.log_sum_exp, partial.label_logit};
+}
+
+const OpTable partial_softmaxes("partial_softmax", [] {
+  const Tensor logits = reals({4, 2}, {0, 0, ln2, ln2, 0, std::log(3), 1, 1});
+  const Tensor labels = integers({4}, {3, 4, 5, 6});
+  const Tensor log_sums = reals({4}, {ln2, 2 * ln2, 2 * ln2, 1 + ln2});
+  const Tensor label_logits = reals({4}, {0, ln2, std::log(3), 0});
+  return OpCases{
+      {"around_the_range", terms, {logits, labels}, {log_sums, label_logits}, {.differences = Differences::second}},
+      {"only_the_sum", [](In x) { return terms(x)[0]; }, {logits, labels}, {log_sums}},
+      {"only_the_label", [](In x) { return terms(x)[1]; }, {logits, labels}, {label_logits}},
+      {"no_rows", terms, {noise({0, 2}), integers({0}, {})}, {noise({0}), noise({0})}},
+      {"huge_and_ruled_out",
+       terms,
+       {reals({3}, {1000, -inf, 1000}), integers({}, {6})},
+       {reals({}, {1000 + ln2}), reals({}, {1000})},
+       {.gradients = {reals({3}, {0.5, 0, 1.5}), Tensor{}}}},
+      {"label_too_large", terms, {noise({2, 2}), integers({2}, {0, 9})}, {}, {.error = "label 9 in row 1"}},
+      {"negative_label", terms, {noise({1, 2}), integers({1}, {-1})}, {}, {.error = "label -1 in row 0"}},
+      {"too_many_logits", terms, {noise({1, 6}), integers({1}, {0})}, {}, {.error = "do not fit in 9 classes"}},
+      {"too_few_labels", terms, {noise({2, 2}), integers({1}, {0})}, {}, {.error = "need labels of int64[2]"}},
+      {"no_classes", terms, {noise({1, 0}), integers({1}, {0})}, {}, {.error = "at least one class"}},
   };
 });
 
