@@ -42,14 +42,16 @@ def score(vectors: KeyedVectors, wordnet: Path) -> dict[str, float]:
     unit = vectors.get_normed_vectors()
     synonyms = synonyms_among(set(row), wordnet)
     hits = 0
-    for words in itertools.batched(sorted(synonyms), 1000):
+    queries = sorted(synonyms)
+    for first in range(0, len(queries), 1000):
+        words = queries[first : first + 1000]
         rows = [row[word] for word in words]
         cosines = unit[rows] @ unit.T
         cosines[range(len(rows)), rows] = -2
         for word, line in zip(words, cosines, strict=True):
             best = max(line[row[other]] for other in synonyms[word])
             hits += np.count_nonzero(line > best) < NEIGHBOURS
-    pairs = np.array([(row[word], row[other]) for word in sorted(synonyms) for other in sorted(synonyms[word])])
+    pairs = np.array([(row[word], row[other]) for word in queries for other in sorted(synonyms[word])])
     strangers = np.random.default_rng(0).permutation(pairs[:, 1])
     nearer = np.sum(unit[pairs[:, 0]] * (unit[pairs[:, 1]] - unit[strangers]), axis=1) > 0
     return {

@@ -1,12 +1,11 @@
 #include "cluster.hpp"
 
 #include <ctime>
-#include <tensact/ops/array.hpp>
 #include <tensact/ops/embedding.hpp>
 #include <tensact/ops/error.hpp>
-#include <tensact/ops/gradients.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/ops/random.hpp>
+#include <tensact/ops/sparse.hpp>
 #include <tensact/train/optimizers.hpp>
 
 #include "cli/bench/modes.hpp"
@@ -25,8 +24,8 @@ Model without_input(const Value& step) {
 /// Its gradient is 32 random rows of a table of 1 GB, scaled.
 Model sparse_null_model(Graph& graph) {
   const Variable table = graph.variable("weights", float32, {976'562, 256}, Initializer::constant(1));
-  const Value rows = embedding_lookup(table, random_integers(graph, {32}, 0, table.shape()[0]));
-  return without_input(SGD(0.1).minimize(sum(rows * stop_gradient(rows * 1e-3))));
+  const Value ids = random_integers(graph, {32}, 0, table.shape()[0]);
+  return without_input(SGD(0.1).apply({make_sparse(ids, gather(table, ids) * 1e-3, table.shape())}, {table}));
 }
 
 }  // namespace
