@@ -58,7 +58,7 @@ struct LabelledLines {
   /// The rows of all lines' words, without the unknown ones. Line i has those from `starts[i]` to `starts[i + 1]`.
   std::vector<std::int64_t> rows;
   std::vector<std::int64_t> starts;
-  Vocabulary vocabulary;
+  Vocabulary vocabulary{std::vector<std::string>()};
   /// How many of the text's words have no row.
   std::int64_t unknown_words = 0;
   /// As for a `Corpus`.
