@@ -18,7 +18,7 @@ using detail::fail;
 using detail::File;
 using detail::WordReader;
 
-constexpr std::size_t most_counted_words = std::size_t{1} << 22;
+constexpr std::int64_t most_counted_words = std::int64_t{1} << 22;
 constexpr std::size_t rows_per_write = std::size_t{1} << 16;
 
 /// It has no name, so it goes with the process, however that ends.

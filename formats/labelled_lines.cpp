@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <tensact/formats/text.hpp>
-#include <unordered_map>
 
+#include "formats/vector_text.hpp"
+#include "formats/word_index.hpp"
 #include "formats/word_reader.hpp"
 #include "ops/failure.hpp"
 
@@ -52,7 +53,9 @@ class LabelFormat {
     if (label.size() > WordReader::max_word_bytes) {
       fail("a label has at most {} bytes; is it first on the line?", WordReader::max_word_bytes);
     }
-    if (!detail::is_utf8(label)) fail("the label is not UTF-8 text; convert the file, as with iconv");
+    if (!detail::is_valid_utf8(label) || label.find('\0') != std::string_view::npos) {
+      fail("the label is not UTF-8 text; convert the file, as with iconv");
+    }
     return label;
   }
 
@@ -120,9 +123,8 @@ class LineParser {
   std::optional<std::int64_t> row_of_word() {
     const std::string_view word = reader_.word();
     if (given_) return given_->find(given_->contains(reader_.written()) ? reader_.written() : word);
-    if (const auto found = rows_.find(word); found != rows_.end()) return found->second;
-    words_.emplace_back(word);
-    return rows_.emplace(word, std::ssize(rows_)).first->second;
+    if (rows_.add(word)) words_.emplace_back(word);
+    return rows_.find(word);
   }
 
   void check() const {
@@ -173,7 +175,7 @@ class LineParser {
   std::optional<LabelFormat> format_;
   std::map<std::string, Class> classes_;
   /// Without a given vocabulary.
-  std::unordered_map<std::string, std::int64_t, detail::WordHash, std::equal_to<>> rows_;
+  detail::WordIndex rows_;
   std::vector<std::string> words_;
   LabelledLines lines_;
 };

@@ -5,11 +5,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "formats/word_reader.hpp"
+#include "formats/word_index.hpp"
 
 namespace tensact::detail {
 
@@ -18,22 +17,23 @@ class WordCounts {
  public:
   using Entry = std::pair<std::string, std::int64_t>;
 
-  explicit WordCounts(std::size_t capacity) : capacity_(capacity) {}
+  explicit WordCounts(std::int64_t capacity) : capacity_(capacity) {}
 
   void add(std::string_view word) {
-    if (const auto found = counts_.find(word); found != counts_.end()) {
-      ++found->second;
+    if (const auto number = words_.find(word)) {
+      ++counts_[*number];
       return;
     }
-    if (counts_.size() == capacity_) forget_rarest();
-    counts_.emplace(word, 1);
+    if (words_.size() == capacity_) forget_rarest();
+    words_.add(word);
+    counts_.push_back(1);
   }
 
   /// By falling count, and then by their bytes.
   std::vector<Entry> at_least(std::int64_t count) const {
     std::vector<Entry> entries;
-    for (const auto& entry : counts_) {
-      if (entry.second >= count) entries.emplace_back(entry);
+    for (std::int64_t i = 0; i < words_.size(); ++i) {
+      if (counts_[i] >= count) entries.emplace_back(words_.word(i), counts_[i]);
     }
     std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
       return a.second != b.second ? a.second > b.second : a.first < b.first;
@@ -43,16 +43,20 @@ class WordCounts {
 
  private:
   void forget_rarest() {
-    std::vector<std::int64_t> all;
-    all.reserve(counts_.size());
-    for (const auto& [word, count] : counts_) all.push_back(count);
-    const auto median = all.begin() + (std::ssize(all) - 1) / 2;
-    std::ranges::nth_element(all, median);
-    std::erase_if(counts_, [&](const auto& entry) { return entry.second <= *median; });
+    std::vector<std::int64_t> ranked = counts_;
+    const auto median = ranked.begin() + (std::ssize(ranked) - 1) / 2;
+    std::ranges::nth_element(ranked, median);
+    WordIndex kept;
+    for (std::int64_t i = 0; i < words_.size(); ++i) {
+      if (counts_[i] > *median) kept.add(words_.word(i));
+    }
+    words_ = std::move(kept);
+    std::erase_if(counts_, [&](std::int64_t count) { return count <= *median; });
   }
 
-  std::size_t capacity_;
-  std::unordered_map<std::string, std::int64_t, WordHash, std::equal_to<>> counts_;
+  std::int64_t capacity_;
+  WordIndex words_;
+  std::vector<std::int64_t> counts_;
 };
 
 }  // namespace tensact::detail

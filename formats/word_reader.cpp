@@ -153,13 +153,4 @@ std::string WordReader::warnings() const {
   return text;
 }
 
-bool is_utf8(std::string_view text) {
-  for (utf8proc_int32_t character = 0; !text.empty();) {
-    const std::size_t size = decode(text, character);
-    if (size == 0 || character == 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
-
 }  // namespace tensact::detail

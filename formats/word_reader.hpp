@@ -68,12 +68,4 @@ class WordReader {
   Finding long_words_;
 };
 
-bool is_utf8(std::string_view text);
-
-/// Lets a map from strings be asked with a view.
-struct WordHash {
-  using is_transparent = void;
-  std::size_t operator()(std::string_view word) const { return std::hash<std::string_view>()(word); }
-};
-
 }  // namespace tensact::detail
