@@ -1,5 +1,9 @@
 #include "actors/shard.hpp"
 
+#include <algorithm>
+#include <atomic>
+
+#include "ops/array/ranges.hpp"
 #include "ops/failure.hpp"
 #include "ops/float_mode.hpp"
 #include "ops/numerics.hpp"
@@ -94,11 +98,11 @@ Tensor Shard::write_whole(Write& write) {
   }
   std::vector<Tensor*> places{&value};
   for (const auto& [name, initial] : slots_of(*write.rule)) places.push_back(&dense_slot(name, initial));
-  routine_for(write);  // If this fails, nothing has been lent yet.
+  Routine& routine = routine_for(write);  // If this fails, nothing has been lent yet.
   std::vector<Tensor> state;
   state.reserve(places.size());
   for (Tensor* place : places) state.push_back(lend(*place));
-  state = update(write, std::move(state));
+  state = update(routine, std::move(write.values), write.weights, std::move(state), context_);
   for (std::size_t i = 0; i < places.size(); ++i) *places[i] = own(std::move(state[i]));
   ++updates_;
   return value;
@@ -112,21 +116,48 @@ Tensor Shard::write_rows(Write& write) {
     for (std::size_t i = 0; i < write.values.size(); ++i) {
       const auto ids = write.ids[i].values<std::int64_t>();
       rows = add(write, value_.gather(ids, parallel), std::move(write.values[i]));
-      value_.scatter(ids, rows, snapshots_ > 0, parallel);
+      store_rows(rows.bytes(), value_.places(ids, snapshots_ > 0));
     }
     return rows;
   }
   merge_rows(write);
-  const auto ids = write.ids[0].values<std::int64_t>();
-  std::vector<ShardArray*> arrays{&value_};
-  for (const auto& [name, initial] : slots_of(*write.rule)) arrays.push_back(&slot(name, initial));
-  std::vector<Tensor> state;
-  state.reserve(arrays.size());
-  for (const ShardArray* array : arrays) state.push_back(array->gather(ids, parallel));
-  state = update(write, std::move(state));
-  for (std::size_t i = 0; i < arrays.size(); ++i) arrays[i]->scatter(ids, state[i], snapshots_ > 0, parallel);
+  update_rows(write);
   ++updates_;
-  return state[0];
+  return write.checked_at.empty() ? Tensor() : value_.gather(write.ids[0].values<std::int64_t>(), parallel);
+}
+
+/// The rule runs on a few rows at a time, which stay in the cache from being loaded until they are stored. So if it
+/// fails, some rows may have been updated.
+void Shard::update_rows(const Write& write) {
+  constexpr std::int64_t tile_elements = 1 << 13;
+  constexpr std::int64_t least_tiles_per_thread = 4;
+  const auto ids = write.ids[0].values<std::int64_t>();
+  const Spec whole = spec_.whole();
+  const std::int64_t tile_rows = divide_up(tile_elements, std::max<std::int64_t>(with_rows(whole, 1).shape.elements(), 1));
+  const std::int64_t tiles = divide_up(std::ssize(ids), tile_rows);
+  std::vector<Routine*> routines(std::clamp<std::int64_t>(tiles / least_tiles_per_thread, 1, context_.parallel.threads()));
+  for (std::int64_t i = 0; i < std::ssize(routines); ++i) routines[i] = &routine_for(write, i);
+  std::vector<std::vector<std::byte*>> arrays{value_.places(ids, snapshots_ > 0)};
+  for (const auto& [name, initial] : slots_of(*write.rule)) {
+    arrays.push_back(slot(name, initial).places(ids, snapshots_ > 0));
+  }
+
+  std::atomic<std::int64_t> next_row = 0;
+  context_.parallel.parallel_for(std::ssize(routines), [&](std::int64_t thread) {
+    const Parallel alone;
+    for (std::int64_t first = 0; (first = next_row.fetch_add(tile_rows)) < std::ssize(ids);) {
+      const std::int64_t count = std::min(tile_rows, std::ssize(ids) - first);
+      std::vector<Tensor> state;
+      for (const std::vector<std::byte*>& places : arrays) {
+        Tensor& rows = state.emplace_back(whole.dtype, with_rows(whole, count).shape);
+        load_rows(std::span(places).subspan(first, count), rows.mutable_bytes());
+      }
+      state = update(*routines[thread], {write.values[0].rows(first, count)}, write.weights, std::move(state), {alone});
+      for (std::size_t i = 0; i < arrays.size(); ++i) {
+        store_rows(state[i].bytes(), std::span(arrays[i]).subspan(first, count));
+      }
+    }
+  });
 }
 
 Tensor Shard::add(const Write& write, Tensor value, Tensor term) {
@@ -136,11 +167,12 @@ Tensor Shard::add(const Write& write, Tensor value, Tensor term) {
   return std::move(routine_for(write)(std::move(arguments), context_)[0]);
 }
 
-std::vector<Tensor> Shard::update(Write& write, std::vector<Tensor> state) {
+std::vector<Tensor> Shard::update(Routine& routine, std::vector<Tensor> gradients, std::span<const double> weights,
+ std::vector<Tensor> state, const KernelContext& context) const {
   std::vector<Tensor> arguments;
-  for (std::size_t i = 0; i < write.values.size(); ++i) {
-    arguments.push_back(std::move(write.values[i]));
-    arguments.push_back(Tensor::full(state[0].dtype(), {}, write.weights[i]));
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    arguments.push_back(std::move(gradients[i]));
+    arguments.push_back(Tensor::full(state[0].dtype(), {}, weights[i]));
   }
   arguments.push_back(std::move(state[0]));
   arguments.emplace_back();  // The rule's own gradient parameter, which the sum has replaced.
@@ -149,11 +181,11 @@ std::vector<Tensor> Shard::update(Write& write, std::vector<Tensor> state) {
 
   // The moments of a weight that gets no gradient decay into subnormal numbers, which many CPUs are slow on.
   const FloatModeScope flushing(current_float_mode() | flush_subnormals);
-  return routine_for(write)(std::move(arguments), context_);
+  return routine(std::move(arguments), context);
 }
 
-Routine& Shard::routine_for(const Write& write) {
-  const std::pair key{write.serial, write.kind == Write::Kind::update ? write.values.size() : 1};
+Routine& Shard::routine_for(const Write& write, std::int64_t copy) {
+  const std::tuple key{write.serial, write.kind == Write::Kind::update ? write.values.size() : 1, copy};
   if (const auto known = routines_.find(key); known != routines_.end()) return known->second;
   return routines_.emplace(key, std::make_shared<const Program>(program_for(write, spec_.whole()))).first->second;
 }

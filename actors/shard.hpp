@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "actors/shard_array.hpp"
@@ -79,10 +80,13 @@ class Shard {
   /// These return what they made of the value, or of its rows.
   Tensor write_whole(Write& write);
   Tensor write_rows(Write& write);
+  void update_rows(const Write& write);
   Tensor add(const Write& write, Tensor value, Tensor term);
   /// Maps the value and the rule's slots to their successors.
-  std::vector<Tensor> update(Write& write, std::vector<Tensor> state);
-  Routine& routine_for(const Write& write);
+  std::vector<Tensor> update(Routine& routine, std::vector<Tensor> gradients, std::span<const double> weights,
+                             std::vector<Tensor> state, const KernelContext& context) const;
+  /// Threads that work at once each need their own `copy`.
+  Routine& routine_for(const Write& write, std::int64_t copy = 0);
 
   ShardArray new_value() const;
   ShardArray& slot(const std::string& name, double initial);
@@ -97,8 +101,8 @@ class Shard {
   bool initialized_ = false;
   int snapshots_ = 0;
   std::size_t copied_before_ = 0;
-  /// By the write's serial and the number of contributions.
-  std::map<std::pair<std::int64_t, std::size_t>, Routine> routines_;
+  /// By the write's serial, the number of contributions and the copy.
+  std::map<std::tuple<std::int64_t, std::size_t, std::int64_t>, Routine> routines_;
 };
 
 }  // namespace tensact::detail

@@ -30,18 +30,20 @@ void ShardArray::set_list(RowList rows) {
 
 Tensor ShardArray::gather(std::span<const std::int64_t> ids, const Parallel& parallel) const {
   Tensor rows(table_.dtype, with_rows(table_, std::ssize(ids)).shape);
-  std::byte* const to = rows.mutable_bytes().data();
+  const std::span<std::byte> to = rows.mutable_bytes();
   const std::byte* const dense = is_dense() ? dense_.bytes().data() : nullptr;
-  const auto copy = [&](std::int64_t begin, std::int64_t end) {
-    for (auto i = static_cast<std::size_t>(begin); std::cmp_less(i, end); ++i) {
-      const std::int64_t listed = list_.size() == 0 ? IdIndex::absent : index_.find(ids[i]);
-      if (listed != IdIndex::absent || is_dense()) {
-        std::copy_n(listed != IdIndex::absent ? list_.row(listed) : dense + offset_of(ids[i]), row_bytes_,
-                    to + i * row_bytes_);
+  const auto copy = [&](std::size_t begin, std::size_t end) {
+    std::vector<const std::byte*> sources;
+    sources.reserve(end - begin);
+    std::vector<Tensor> fresh;
+    for (const std::int64_t id : ids.subspan(begin, end - begin)) {
+      if (const std::int64_t listed = list_.size() == 0 ? IdIndex::absent : index_.find(id); listed != IdIndex::absent) {
+        sources.push_back(list_.row(listed));
       } else {
-        std::copy_n(initial_(ids[i]).bytes().data(), row_bytes_, to + i * row_bytes_);
+        sources.push_back(is_dense() ? dense + offset_of(id) : fresh.emplace_back(initial_(id)).bytes().data());
       }
     }
+    load_rows(sources, to.subspan(begin * row_bytes_, sources.size() * row_bytes_));
   };
   for_ranges(parallel, std::ssize(ids), with_rows(table_, 1).shape.elements(), copy);
   return rows;
@@ -58,8 +60,7 @@ std::byte* ShardArray::listed_row(std::int64_t id) {
   return row;
 }
 
-void ShardArray::scatter(std::span<const std::int64_t> ids, const Tensor& rows, bool snapshot_held,
-                         const Parallel& parallel) {
+std::vector<std::byte*> ShardArray::places(std::span<const std::int64_t> ids, bool snapshot_held) {
   std::vector<std::byte*> targets(ids.size());
   if (is_dense() && (dense_.is_unique() || !snapshot_held)) {
     if (!dense_.is_unique()) dense_ = dense_.copy();
@@ -68,13 +69,27 @@ void ShardArray::scatter(std::span<const std::int64_t> ids, const Tensor& rows, 
   } else {
     std::ranges::transform(ids, targets.begin(), [&](std::int64_t id) { return listed_row(id); });
   }
-  const std::byte* const from = rows.bytes().data();
-  const auto copy = [&](std::int64_t begin, std::int64_t end) {
-    for (auto i = static_cast<std::size_t>(begin); std::cmp_less(i, end); ++i) {
-      std::copy_n(from + i * row_bytes_, row_bytes_, targets[i]);
-    }
-  };
-  for_ranges(parallel, std::ssize(ids), with_rows(table_, 1).shape.elements(), copy);
+  return targets;
+}
+
+void load_rows(std::span<const std::byte* const> places, std::span<std::byte> rows) {
+  // The processor can't foresee where the next rows are. It does follow a long one by itself.
+  constexpr std::size_t rows_ahead = 4;
+  constexpr std::size_t line_bytes = 64;
+  constexpr std::size_t most_prefetched_bytes = 2048;
+  if (rows.empty()) return;
+  const std::size_t bytes = rows.size() / places.size();
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const std::byte* const coming = places[std::min(i + rows_ahead, places.size() - 1)];
+    for (std::size_t at = 0; at < std::min(bytes, most_prefetched_bytes); at += line_bytes) __builtin_prefetch(coming + at);
+    std::copy_n(places[i], bytes, &rows[i * bytes]);
+  }
+}
+
+void store_rows(std::span<const std::byte> rows, std::span<std::byte* const> places) {
+  if (rows.empty()) return;
+  const std::size_t bytes = rows.size() / places.size();
+  for (std::size_t i = 0; i < places.size(); ++i) std::copy_n(&rows[i * bytes], bytes, places[i]);
 }
 
 }  // namespace tensact::detail

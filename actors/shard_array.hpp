@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "ops/kernel.hpp"
 #include "ops/sparse/ids.hpp"
@@ -34,8 +35,9 @@ class ShardArray {
 
   /// The ids must be this shard's.
   Tensor gather(std::span<const std::int64_t> ids, const Parallel& parallel) const;
-  /// Each id comes once. `snapshot_held` says that copying a shared buffer would be a waste, as it will be free again.
-  void scatter(std::span<const std::int64_t> ids, const Tensor& rows, bool snapshot_held, const Parallel& parallel);
+  /// Where these rows can be changed, until the array is next used. Each id comes once. `snapshot_held` says that
+  /// copying a shared buffer would be a waste, as it will be free again.
+  std::vector<std::byte*> places(std::span<const std::int64_t> ids, bool snapshot_held);
   /// What snapshots have cost in copies, over the array's life.
   std::size_t copied_bytes() const { return diverted_bytes_ + list_.copied_bytes(); }
 
@@ -52,5 +54,9 @@ class ShardArray {
   IdIndex index_;
   std::size_t diverted_bytes_ = 0;
 };
+
+/// These copy between a tensor and a place for each of its rows.
+void load_rows(std::span<const std::byte* const> places, std::span<std::byte> rows);
+void store_rows(std::span<const std::byte> rows, std::span<std::byte* const> places);
 
 }  // namespace tensact::detail

@@ -23,10 +23,10 @@ void check_output(const fs::path& output, const fs::path& data) {
 
 /// The five words whose vectors have the largest cosine with that of `row`.
 void print_neighbours(const std::vector<std::string>& words, const ta::Tensor& vectors, std::int64_t row) {
+  const float* numbers = vectors.values<float>().data();
+  const std::int64_t width = vectors.shape()[1];
   const auto dot = [&](std::int64_t a, std::int64_t b) {
-    const ta::Tensor left = vectors.rows(a, 1);
-    return std::inner_product(left.values<float>().begin(), left.values<float>().end(),
-                              vectors.rows(b, 1).values<float>().begin(), 0.0);
+    return std::transform_reduce(numbers + a * width, numbers + (a + 1) * width, numbers + b * width, 0.0);
   };
   std::vector<std::pair<double, std::int64_t>> ranked;
   for (std::int64_t other = 0; other < std::ssize(words); ++other) {

@@ -95,6 +95,18 @@ BOOST_AUTO_TEST_CASE(with_every_row_touched_each_optimizer_equals_its_dense_self
   }
 }
 
+BOOST_AUTO_TEST_CASE(an_update_of_many_rows_equals_a_dense_one_on_any_threads) {
+  const auto train = [](bool lookup, int threads) {
+    Table t({3001, 50}, 1, Initializer::normal(0, 1));
+    const Value step = Adam(0.1).minimize(sum(sin(lookup ? t.rows : take(t.table, t.ids, 0))));
+    Executor executor(t.graph, {.threads = threads});
+    for (int i = 0; i < 2; ++i) executor.run(step, t.feed(shuffled_rows(3001, 0, i, 0, 3001)));
+    return executor.run(t.table);
+  };
+  const Tensor dense = train(false, 1);
+  BOOST_CHECK(identical({train(true, 1), train(true, 3)}, {dense, dense}));
+}
+
 BOOST_AUTO_TEST_CASE(random_steps_give_the_same_bits_on_any_shards_and_tasks) {
   const auto train = [](int shards, const Cluster* cluster) {
     Table t({40, 3}, shards, Initializer::normal(0, 1));
