@@ -133,9 +133,11 @@ void Shard::update_rows(const Write& write) {
   constexpr std::int64_t least_tiles_per_thread = 4;
   const auto ids = write.ids[0].values<std::int64_t>();
   const Spec whole = spec_.whole();
-  const std::int64_t tile_rows = divide_up(tile_elements, std::max<std::int64_t>(with_rows(whole, 1).shape.elements(), 1));
+  const std::int64_t tile_rows =
+      divide_up(tile_elements, std::max<std::int64_t>(with_rows(whole, 1).shape.elements(), 1));
   const std::int64_t tiles = divide_up(std::ssize(ids), tile_rows);
-  std::vector<Routine*> routines(std::clamp<std::int64_t>(tiles / least_tiles_per_thread, 1, context_.parallel.threads()));
+  std::vector<Routine*> routines(
+      std::clamp<std::int64_t>(tiles / least_tiles_per_thread, 1, context_.parallel.threads()));
   for (std::int64_t i = 0; i < std::ssize(routines); ++i) routines[i] = &routine_for(write, i);
   std::vector<std::vector<std::byte*>> arrays{value_.places(ids, snapshots_ > 0)};
   for (const auto& [name, initial] : slots_of(*write.rule)) {
@@ -168,7 +170,7 @@ Tensor Shard::add(const Write& write, Tensor value, Tensor term) {
 }
 
 std::vector<Tensor> Shard::update(Routine& routine, std::vector<Tensor> gradients, std::span<const double> weights,
- std::vector<Tensor> state, const KernelContext& context) const {
+                                  std::vector<Tensor> state, const KernelContext& context) const {
   std::vector<Tensor> arguments;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     arguments.push_back(std::move(gradients[i]));

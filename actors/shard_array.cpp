@@ -37,7 +37,8 @@ Tensor ShardArray::gather(std::span<const std::int64_t> ids, const Parallel& par
     sources.reserve(end - begin);
     std::vector<Tensor> fresh;
     for (const std::int64_t id : ids.subspan(begin, end - begin)) {
-      if (const std::int64_t listed = list_.size() == 0 ? IdIndex::absent : index_.find(id); listed != IdIndex::absent) {
+      if (const std::int64_t listed = list_.size() == 0 ? IdIndex::absent : index_.find(id);
+          listed != IdIndex::absent) {
         sources.push_back(list_.row(listed));
       } else {
         sources.push_back(is_dense() ? dense + offset_of(id) : fresh.emplace_back(initial_(id)).bytes().data());
@@ -81,7 +82,8 @@ void load_rows(std::span<const std::byte* const> places, std::span<std::byte> ro
   const std::size_t bytes = rows.size() / places.size();
   for (std::size_t i = 0; i < places.size(); ++i) {
     const std::byte* const coming = places[std::min(i + rows_ahead, places.size() - 1)];
-    for (std::size_t at = 0; at < std::min(bytes, most_prefetched_bytes); at += line_bytes) __builtin_prefetch(coming + at);
+    for (std::size_t at = 0; at < std::min(bytes, most_prefetched_bytes); at += line_bytes)
+      __builtin_prefetch(coming + at);
     std::copy_n(places[i], bytes, &rows[i * bytes]);
   }
 }

@@ -159,9 +159,9 @@ class LineParser {
                                     name_, std::ranges::min(lone));
       lines_.summary += fmt::format("({} in all)\n", lone.size());
     }
-    lines_.summary += fmt::format("{}: {} lines, {} classes and {} words, of which {} are unknown\n", name_,
-                                  lines_.labels.size(), lines_.classes.size(),
-                                  std::ssize(lines_.rows) + lines_.unknown_words, lines_.unknown_words);
+    lines_.summary +=
+        fmt::format("{}: {} lines, {} classes and {} words, of which {} are unknown\n", name_, lines_.labels.size(),
+                    lines_.classes.size(), std::ssize(lines_.rows) + lines_.unknown_words, lines_.unknown_words);
     std::uint64_t hash = reader_.hash();
     for (const std::vector<std::int64_t>* numbers : {&lines_.labels, &lines_.rows, &lines_.starts}) {
       hash = XXH3_64bits_withSeed(numbers->data(), numbers->size() * sizeof(std::int64_t), hash);

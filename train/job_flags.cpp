@@ -99,31 +99,48 @@ class Parser {
   std::string group_;
 };
 
-void add_own_flag(Parser& parser, const JobFlag& own) {
-  const auto add = [&]<class T>(T* target) {
-    if (target == nullptr) refuse("{}: this job's flag has nowhere to put its value", own.name);
-    if constexpr (std::is_same_v<T, bool>) {
-      parser.flag(own.name, own.help, *target);
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      // Every whole number up to here is a double too.
-      const auto bound = [](double x) { return static_cast<T>(std::is_integral_v<T> ? std::clamp(x, -9e15, 9e15) : x); };
-      parser.number<T>(own.name, std::is_integral_v<T> ? "N" : "X", fmt::format("{} ({})", own.help, *target), *target,
-                       bound(own.least), bound(own.most));
-    } else {
-      const std::string help = target->empty() ? own.help : fmt::format("{} ({})", own.help, std::string(*target));
-      std::vector<std::pair<std::string, T>> choices;
-      for (const std::string& choice : own.choices) choices.emplace_back(choice, choice);
-      choices.empty() ? parser.store(own.name, std::is_same_v<T, std::string> ? "TEXT" : "FILE", help, *target)
-                      : parser.choice(own.name, help, *target, choices);
-    }
-  };
-  std::visit(add, own.target);
+void add_own_flag(Parser& parser, const JobFlag& own, bool& target) { parser.flag(own.name, own.help, target); }
+
+void add_own_flag(Parser& parser, const JobFlag& own, double& target) {
+  parser.number(own.name, "X", fmt::format("{} ({})", own.help, target), target, own.least, own.most);
+}
+
+void add_own_flag(Parser& parser, const JobFlag& own, std::int64_t& target) {
+  const auto whole = [](double bound) { return static_cast<std::int64_t>(std::clamp(bound, -0x1p62, 0x1p62)); };
+  parser.number(own.name, "N", fmt::format("{} ({})", own.help, target), target, whole(own.least), whole(own.most));
+}
+
+std::string help_with(const JobFlag& own, const std::string& usual) {
+  return usual.empty() ? own.help : fmt::format("{} ({})", own.help, usual);
+}
+
+void add_own_flag(Parser& parser, const JobFlag& own, std::filesystem::path& target) {
+  parser.store(own.name, "FILE", help_with(own, target), target);
+}
+
+void add_own_flag(Parser& parser, const JobFlag& own, std::string& target) {
+  std::vector<std::pair<std::string, std::string>> choices;
+  choices.reserve(own.choices.size());
+  for (const std::string& choice : own.choices) choices.emplace_back(choice, choice);
+  choices.empty() ? parser.store(own.name, "TEXT", help_with(own, target), target)
+                  : parser.choice(own.name, help_with(own, target), target, choices);
+}
+
+void add_own_flags(Parser& parser, const JobDefaults& defaults) {
+  parser.group("This job");
+  for (const JobFlag& own : defaults.flags) {
+    const auto add = [&](auto* target) {
+      if (target == nullptr) refuse("{}: this job's flag has nowhere to put its value", own.name);
+      add_own_flag(parser, own, *target);
+    };
+    std::visit(add, own.target);
+  }
 }
 
 void add_training_flags(Parser& parser, const JobDefaults& defaults, JobFlags& flags) {
   parser.group("Training");
-  parser.store("--data", "PATH", fmt::format("The input ({})", defaults.data.empty() ? "required" : defaults.data.c_str()),
-               flags.data);
+  parser.store("--data", "PATH",
+               fmt::format("The input ({})", defaults.data.empty() ? "required" : defaults.data.c_str()), flags.data);
   parser.number<std::int64_t>("--epochs", "N",
                               fmt::format("Passes over the data ({}, or no limit with --steps)", defaults.epochs),
                               flags.training.epochs, 0);
@@ -216,8 +233,7 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
   JobFlags flags{.data = defaults.data, .batch_size = defaults.batch_size};
   Deployment deployment;
   Parser parser(job);
-  parser.group("This job");
-  for (const JobFlag& own : defaults.flags) add_own_flag(parser, own);
+  add_own_flags(parser, defaults);
   add_training_flags(parser, defaults, flags);
   add_replication_flags(parser, flags.training);
   add_checkpoint_flags(parser, flags);

@@ -83,7 +83,8 @@ class LinesDataset final : public Dataset {
       words.insert(words.end(), first, first + lengths.back());
       labels.push_back(lines_.labels[line]);
     }
-    return {Tensor({std::ssize(words)}, words), Tensor({std::ssize(rows)}, lengths), Tensor({std::ssize(rows)}, labels)};
+    return {Tensor({std::ssize(words)}, words), Tensor({std::ssize(rows)}, lengths),
+            Tensor({std::ssize(rows)}, labels)};
   }
 
  private:

@@ -39,7 +39,9 @@ Value Trainer::training(SourceLine line) {
   return plan_->training;
 }
 
-void Trainer::metric(const std::string& name, const Value& value, SourceLine line) { metric(name, value, nullptr, line); }
+void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
+  metric(name, value, nullptr, line);
+}
 
 void Trainer::metric(const std::string& name, const Value& value, std::function<double(double)> then, SourceLine line) {
   if (value.shape().rank() != 0) {
@@ -60,8 +62,9 @@ void Trainer::minimize(const Value& loss, const Optimizer& optimizer, const Mini
   Optimizer chosen = optimizer;
   if (flags.optimizer) {
     const std::optional<LearningRate>& rate = optimizer.learning_rate();
-    if (!rate && !flags.learning_rate)
+    if (!rate && !flags.learning_rate) {
       refuse("--optimizer needs --learning-rate, as this job's own optimizer states none");
+    }
     chosen = optimizer_named(*flags.optimizer, rate ? *rate : *flags.learning_rate);
   }
   if (flags.learning_rate) chosen = chosen.with_rate(*flags.learning_rate);
@@ -120,7 +123,8 @@ Metrics JobPlan::evaluate(Executor& executor) const {
   for (std::int64_t first = 0; first < examples; first += std::ssize(rows)) {
     rows.resize(static_cast<std::size_t>(std::min(batch_size, examples - first)));
     std::iota(rows.begin(), rows.end(), first);
-    const std::vector<Tensor> values = executor.run(fetches, feeds_for(Split::test, dataset->gather(Split::test, rows)));
+    const std::vector<Tensor> values =
+        executor.run(fetches, feeds_for(Split::test, dataset->gather(Split::test, rows)));
     auto value = values.begin();
     for (const auto& [name, fetch] : metrics) means[name] += value++->item() * static_cast<double>(rows.size());
   }

@@ -149,7 +149,8 @@ void add_word_workloads(CLI::App& app, std::list<Workload>& all) {
 void add_cluster_workloads(CLI::App& app, std::list<Workload>& all) {
   Workload& null = all.emplace_back(app, "null_step", "A replicated step that computes next to nothing", null_step,
                                     Flags{.threads = 1});
-  null.choice("model", null.flags.model, {"scalar", "sparse", "dense"}, "The variable that each worker reads and updates");
+  null.choice("model", null.flags.model, {"scalar", "sparse", "dense"},
+              "The variable that each worker reads and updates");
   null.number("floats", null.flags.floats, 1, 1e10, "The size of the dense one");
   null.add_cluster_flags();
 

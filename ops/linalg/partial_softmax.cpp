@@ -68,7 +68,8 @@ void run_partial(KernelCall& call) {
   });
 }
 
-/// From the logits, the labels, and the gradients a and b of the two outputs: a * softmax(logits) + b * one_hot(labels).
+/// From the logits, the labels, and the gradients a and b of the two outputs: a * softmax(logits) + b *
+/// one_hot(labels).
 void run_partial_gradient(KernelCall& call) {
   dispatch_floating(call.input(0).dtype(), [&]<class T> {
     const T* logits = call.input(0).values<T>().data();

@@ -30,8 +30,8 @@ std::shared_ptr<Dataset> context_dataset(const Corpus& corpus, const ContextOpti
 /// any word without a row, and the others are rows plus 1. The last twentieth of the text is the test split.
 std::shared_ptr<Dataset> next_word_dataset(const Corpus& corpus, std::int64_t length);
 
-/// An example is a line. The columns are "words" and "lengths", as `embedding_bag` takes them, and "labels" (all int64).
-/// A tenth of the lines, spread over the file and the same for every seed, are the test split.
+/// An example is a line. The columns are "words" and "lengths", as `embedding_bag` takes them, and "labels" (all
+/// int64). A tenth of the lines, spread over the file and the same for every seed, are the test split.
 std::shared_ptr<Dataset> lines_dataset(LabelledLines lines);
 
 }  // namespace tensact
