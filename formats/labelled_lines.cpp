@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -53,9 +54,8 @@ class LabelFormat {
     if (label.size() > WordReader::max_word_bytes) {
       fail("a label has at most {} bytes; is it first on the line?", WordReader::max_word_bytes);
     }
-    if (!detail::is_valid_utf8(label) || label.find('\0') != std::string_view::npos) {
-      fail("the label is not UTF-8 text; convert the file, as with iconv");
-    }
+    if (!detail::is_valid_utf8(label)) fail("the label is not UTF-8 text; convert the file, as with iconv");
+    if (std::ranges::any_of(label, [](unsigned char c) { return c < ' '; })) fail("the label has a control character");
     return label;
   }
 
@@ -98,14 +98,19 @@ class LineParser {
     std::vector<std::size_t> examples;
   };
 
-  /// False for a blank line, which may hold the separators of a spreadsheet's empty row.
+  /// False for a header, and for a blank line, which may hold the separators of a spreadsheet's empty row.
   bool read_label() {
     const std::string_view start = reader_.peek();
     if (trimmed(start, " \t,;").empty()) return false;
-    if (!format_) format_.emplace(start);
+    const bool is_first = !format_;
+    if (is_first) format_.emplace(start);
     std::string_view rest = start;
     try {
       const std::string label(format_->take_label(rest));
+      if (is_first && (label == "label" || label == "Label" || label == "LABEL")) {
+        reader_.skip(start.size());
+        return false;
+      }
       classes_.try_emplace(label, Class{reader_.line()}).first->second.examples.push_back(lines_.starts.size() - 1);
     } catch (const InvalidArgument& error) {
       fail("{}:{}: {}", name_, reader_.line(), error.what());
@@ -162,6 +167,10 @@ class LineParser {
     lines_.summary +=
         fmt::format("{}: {} lines, {} classes and {} words, of which {} are unknown\n", name_, lines_.labels.size(),
                     lines_.classes.size(), std::ssize(lines_.rows) + lines_.unknown_words, lines_.unknown_words);
+    constexpr std::size_t most_listed = 20;
+    const auto listed = std::span(lines_.classes).first(std::min(lines_.classes.size(), most_listed));
+    lines_.summary += fmt::format("the classes, from 0 on: {}{}\n", fmt::join(listed, ", "),
+                                  listed.size() < lines_.classes.size() ? ", ..." : "");
     std::uint64_t hash = reader_.hash();
     for (const std::vector<std::int64_t>* numbers : {&lines_.labels, &lines_.rows, &lines_.starts}) {
       hash = XXH3_64bits_withSeed(numbers->data(), numbers->size() * sizeof(std::int64_t), hash);

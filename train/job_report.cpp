@@ -28,6 +28,7 @@ std::string bar(double share) {
 std::int64_t variable_bytes(const Graph& graph) {
   std::int64_t bytes = 0;
   for (const Variable& variable : graph.variables()) {
+    if (!variable.shape().is_known()) continue;  // A growing table has no size of its own.
     bytes += variable.shape().elements() * static_cast<std::int64_t>(size_of(variable.dtype()));
   }
   return bytes;

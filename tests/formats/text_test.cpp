@@ -127,6 +127,12 @@ BOOST_AUTO_TEST_CASE(the_first_line_shows_what_ends_a_label) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_header_is_skipped) {
+  const LabelledLines lines = read_labelled_lines(file("Label,Some text\nb,one\na,two\n"));
+  BOOST_TEST(lines.labels == (Numbers{1, 0}));
+  check_contains(lines.summary, {"2 words", "from 0 on: a, b\n"});
+}
+
 BOOST_AUTO_TEST_CASE(a_given_vocabulary_is_asked_as_written_and_then_in_lower_case) {
   const Vocabulary known(Strings{"us", "US", "film"});
   const LabelledLines lines = read_labelled_lines(file("a\tUS Us FILM noir\nb\tzzz"), known);
@@ -154,6 +160,7 @@ BOOST_AUTO_TEST_CASE(lines_without_one_label_are_refused) {
            {"a\tone\n\xE9\ttwo\n", "text:2: the label is not UTF-8"},
            {"a\tone\n" + std::string(300, 'x') + "\ttwo\n", "text:2: a label has at most 256 bytes"},
            {"a\tone\n" + std::string(5000, ' ') + "two\n", "text:2: expected a label"},
+           {"a\tone\n\x1b[1mb\ttwo\n", "text:2: the label has a control character"},
            {"a\tone\na\ttwo\n", "the same label"},
            {"a\t\nb\t\n", "no words"},
            {"\n\n", "no lines"},

@@ -53,7 +53,7 @@ class Corpus {
 struct LabelledLines {
   /// The labels, sorted by their bytes.
   std::vector<std::string> classes;
-  /// The class of each line that is not blank.
+  /// The class of each line, without the header and blank ones.
   std::vector<std::int64_t> labels;
   /// The rows of all lines' words, without the unknown ones. Line i has those from `starts[i]` to `starts[i + 1]`.
   std::vector<std::int64_t> rows;
@@ -67,7 +67,8 @@ struct LabelledLines {
 };
 
 /// Reads lines of a label and a text, with at least two different labels. The first line shows what ends a label: a
-/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must.
+/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must. If it is
+/// "label", that line is a header.
 ///
 /// With a vocabulary, a word is looked up as it is written, and then in lower case. Without one, every word gets a row.
 LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary = {});
