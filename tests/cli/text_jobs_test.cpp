@@ -103,7 +103,8 @@ BOOST_AUTO_TEST_CASE(word2vec_survives_batches_from_which_every_word_is_dropped)
 BOOST_AUTO_TEST_CASE(lm_comes_near_the_best_perplexity_with_both_softmaxes) {
   write_chain();
   for (const std::string flags : {"--softmax full", "--softmax sampled --workers 2 --ps 2", "--workers 2 --ps 2"}) {
-    const double perplexity = train("lm --units 32 --dimensions 16 --samples 32 --epochs 8 " + flags).json()["test_perplexity"];
+    const double perplexity =
+        train("lm --units 32 --dimensions 16 --samples 32 --epochs 8 " + flags).json()["test_perplexity"];
     BOOST_TEST(perplexity > 1.95, flags << ": " << perplexity);
     BOOST_TEST(perplexity < 2.6, flags << ": " << perplexity);
   }

@@ -31,9 +31,9 @@ BOOST_AUTO_TEST_CASE(word2vec_streams_a_text_of_600_mb) {
   for (int i = 0; i < 600; ++i) text << megabyte;
   text.close();
   // A limit on its data is one on what it allocates. The words' rows alone would take 490 MB.
-  const Answer answer = answer_of("prlimit", {"--data=200000000", built("tensact"), "train", "word2vec", "--data",
-                                              scratch / "text", "--output", scratch / "vectors", "--steps", "100",
-                                              "--threads", "2", "--json"});
+  const Answer answer =
+      answer_of("prlimit", {"--data=200000000", built("tensact"), "train", "word2vec", "--data", scratch / "text",
+                            "--output", scratch / "vectors", "--steps", "100", "--threads", "2", "--json"});
   BOOST_TEST(answer.json()["steps"] == 100);
   BOOST_TEST(file_content(scratch / "vectors").starts_with("1000 128\n"));
 }

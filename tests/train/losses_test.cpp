@@ -185,7 +185,8 @@ BOOST_FIXTURE_TEST_CASE(arguments_that_do_not_fit_are_refused, SmallModel) {
               {"losses_test.cpp:", "the weights must be float64[6, 2], not float64[5, 2]"});
   check_error([&] { sampled_softmax_loss(weights, weights, labels, inputs, five, 1); }, {"bias must be float64[5]"});
   check_error([&] { sampled_softmax_loss(weights, bias, labels, inputs, five, 0); }, {"at least one sample"});
-  check_error([&] { negative_sampling_loss(weights, expand_dims(labels, -1), inputs, five, 1, 1); }, {"need labels of"});
+  check_error([&] { negative_sampling_loss(weights, expand_dims(labels, -1), inputs, five, 1, 1); },
+              {"need labels of"});
   check_error([&] { negative_sampling_loss(weights, labels, inputs, five, 1, 0); }, {"negatives"});
   check_error([&] { sharded_softmax_loss(inputs, labels, 5, "out", {.parts = 0}); }, {"from 1 to 4096 parts"});
   y[5] = 5;

@@ -12,7 +12,9 @@ namespace {
 
 using Numbers = std::vector<std::int64_t>;
 
-Numbers ids_in(const Tensor& tensor) { return {tensor.values<std::int64_t>().begin(), tensor.values<std::int64_t>().end()}; }
+Numbers ids_in(const Tensor& tensor) {
+  return {tensor.values<std::int64_t>().begin(), tensor.values<std::int64_t>().end()};
+}
 
 Numbers all_rows(const Dataset& dataset, Split split = Split::train) {
   Numbers rows(dataset.size(split));

@@ -67,8 +67,8 @@ struct LabelledLines {
 };
 
 /// Reads lines of a label and a text, with at least two different labels. The first line shows what ends a label: a
-/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must. If it is
-/// "label", that line is a header.
+/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must. If
+/// it is "label", that line is a header.
 ///
 /// With a vocabulary, a word is looked up as it is written, and then in lower case. Without one, every word gets a row.
 LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary = {});
