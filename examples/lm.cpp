@@ -1,4 +1,5 @@
 // An LSTM language model, trained through a full softmax that works beside its shards, or through a sampled one.
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <numeric>
@@ -10,11 +11,11 @@ namespace {
 
 /// A sampled softmax seldom gets to correct a rare word, so its bias starts where a unigram model's would be.
 ta::Tensor log_shares(const ta::Corpus& corpus) {
-  const std::vector<std::int64_t>& counts = corpus.counts();
-  const auto total = static_cast<double>(corpus.size());
-  std::vector<float> shares{static_cast<float>(1 - std::reduce(counts.begin(), counts.end(), -1.0) / total)};
-  for (const std::int64_t count : counts) shares.push_back(static_cast<float>(static_cast<double>(count) / total));
-  for (float& share : shares) share = std::log(share);
+  std::vector<std::int64_t> counts = corpus.counts();
+  const std::int64_t others = corpus.size() - std::reduce(counts.begin(), counts.end());
+  counts.insert(counts.begin(), others + 1);
+  std::vector<float> shares(counts.size());
+  std::ranges::transform(counts, shares.begin(), [&](double count) { return std::log(count / corpus.size()); });
   return {{std::ssize(shares)}, shares};
 }
 

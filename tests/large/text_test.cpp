@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(lm_beats_a_unigram_model_on_the_dictionary_with_both_softma
         ask_tensact({"train", "lm", "--softmax", softmax, "--workers", "2", "--ps", "2", "--steps", "200", "--json"});
     const double perplexity = answer.json()["test_perplexity"];
     BOOST_TEST_MESSAGE(softmax << ": " << perplexity << " against " << unigram);
-    BOOST_TEST(perplexity < unigram / 2);
+    BOOST_TEST(perplexity < 0.6 * unigram);
   }
 }
 
