@@ -26,7 +26,7 @@ LoadedShards read_shards(const ReadCheckpoint& request) {
 
 void CheckpointActor::on(WriteCheckpointFile request) {
   // Where cores are short, training comes first. On Linux, a priority belongs to one thread.
-  constexpr int niceness = 10;
+  constexpr int niceness = 5;
   if (::getpriority(PRIO_PROCESS, 0) < niceness) ::setpriority(PRIO_PROCESS, 0, niceness);
   Outcome<std::string> receipt = attempt([&] { return write_shards(request.directory, request.shards); });
   request.shards.clear();  // From here on the shards can update in place again.

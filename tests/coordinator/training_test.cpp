@@ -45,6 +45,24 @@ BOOST_AUTO_TEST_CASE(a_step_weighs_gradients_by_examples_and_applies_writes_in_b
   BOOST_CHECK_EQUAL(result.metrics.at("last"), 5);
 }
 
+BOOST_AUTO_TEST_CASE(sparse_contributions_are_weighed_and_summed_by_id_before_one_update) {
+  // The examples' ids are 0, 1 | 1, 2 | 2.
+  const Value ids = cast(x / 2, int64);
+  const Variable table = graph.growing_table("table", float64, {}, Initializer::constant(0), {.shards = 3});
+  const Optimizer squaring("squaring", [](Update& u) { u.set(u.value(), u.value() + square(u.gradient())); });
+  model.loss = mean(embedding_lookup(table, ids) * x);
+  model.step = squaring.minimize(model.loss);
+  std::vector<double> rows;
+  model.evaluate = [&](Executor& executor) {
+    const Tensor found = executor.run(gather(table, graph.constant(Tensor({4}, Integers{0, 1, 2, 3}))));
+    rows.assign(found.values<double>().begin(), found.values<double>().end());
+    return Metrics{};
+  };
+  train(model, {.replication = {.batches_per_step = 3}, .epochs = 1});
+  const std::vector expected{1.0 / 25, 25.0 / 25, 81.0 / 25, 0.0};
+  for (std::size_t i = 0; i < expected.size(); ++i) BOOST_CHECK_CLOSE(rows.at(i), expected[i], 1e-10);
+}
+
 BOOST_AUTO_TEST_CASE(the_step_callback_can_end_training) {
   std::vector<double> losses;
   const auto note = [&](const Step& step) {
