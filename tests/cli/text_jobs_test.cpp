@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iterator>
 #include <random>
+#include <tensact/formats/checkpoint.hpp>
 
 #include "invoke.hpp"
 
@@ -124,6 +125,21 @@ BOOST_AUTO_TEST_CASE(text_learns_its_own_vectors) {
   write_reviews();
   BOOST_TEST(train("text").json()["test_accuracy"] == 1);
   BOOST_TEST(train("text --workers 2 --ps 2").json()["test_accuracy"] == 1);
+}
+
+BOOST_AUTO_TEST_CASE(gradients_stay_sparse_in_every_mode) {
+  write_reviews();
+  for (const std::string flags :
+       {"--mode async --ps 2", "--mode bounded --staleness 1", "--backup-workers 1", "--ps 0"}) {
+    const std::string run = *this / "run";
+    std::filesystem::remove_all(run);
+    const Answer answer = train(fmt::format("text --dimensions 4096 --workers 2 --run-dir {} {}", run, flags));
+    BOOST_TEST(answer.json()["examples"] == 5 * 540, flags);
+    BOOST_TEST(answer.json()["test_accuracy"] == 1, flags);
+    BOOST_TEST(answer.err.find("dense,") == std::string::npos, answer.err);
+    // Only sparse updates leave a slot as a list of rows.
+    check_contains(file_content(list_checkpoints(run).back() / "manifest.json"), {"embedding:adam/m:ids"});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(text_takes_frozen_or_trainable_vectors_and_counts_unknown_words) {
