@@ -8,6 +8,17 @@ namespace {
 /// A smaller shard costs more in messages than it saves in balance.
 constexpr std::int64_t smallest_automatic_shard_bytes = 64 << 10;
 
+/// Returns whether the update changes anything.
+bool add_slots(Slots& slots, const Node& update) {
+  bool changed = update.inputs.size() == 1 && !std::exchange(slots.dense, true);
+  for (const auto& slot : slots_of(*update.attributes.get<ProgramPtr>("rule"))) {
+    if (std::ranges::count(slots.all, slot.first, &SlotList::value_type::first) != 0) continue;
+    slots.all.push_back(slot);
+    changed = true;
+  }
+  return changed;
+}
+
 }  // namespace
 
 std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& graph) {
@@ -29,12 +40,7 @@ std::map<std::string, std::vector<ShardSpec>> Layout::follow(const GraphStore& g
       variables_.push_back(std::move(placed));
       changed.insert(variable);
     }
-    if (node.op != &update_op) continue;
-    auto& [slots, dense] = variables_[static_cast<std::size_t>(variable)].slots;
-    if (node.inputs.size() == 1 && !std::exchange(dense, true)) changed.insert(variable);
-    for (const auto& slot : slots_of(*node.attributes.get<ProgramPtr>("rule"))) {
-      if (std::ranges::count(slots, slot.first, &SlotList::value_type::first) != 0) continue;
-      slots.push_back(slot);
+    if (node.op == &update_op && add_slots(variables_[static_cast<std::size_t>(variable)].slots, node)) {
       changed.insert(variable);
     }
   }

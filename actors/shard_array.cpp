@@ -82,8 +82,9 @@ void load_rows(std::span<const std::byte* const> places, std::span<std::byte> ro
   const std::size_t bytes = rows.size() / places.size();
   for (std::size_t i = 0; i < places.size(); ++i) {
     const std::byte* const coming = places[std::min(i + rows_ahead, places.size() - 1)];
-    for (std::size_t at = 0; at < std::min(bytes, most_prefetched_bytes); at += line_bytes)
+    for (std::size_t at = 0; at < std::min(bytes, most_prefetched_bytes); at += line_bytes) {
       __builtin_prefetch(coming + at);
+    }
     std::copy_n(places[i], bytes, &rows[i * bytes]);
   }
 }

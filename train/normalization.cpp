@@ -74,8 +74,9 @@ Value batch_norm(const Value& x, const Flag& training, const std::string& name, 
   detail::require_channels("batch_norm", x, line);
   detail::require_flag("batch_norm", training, line);
   require_epsilon("batch_norm", options.epsilon, line);
-  if (x.shape().rank() < 2)
+  if (x.shape().rank() < 2) {
     refuse_at(line, "batch_norm: expected [batch, ..., channels], not {}", to_string(x.shape()));
+  }
   if (!(options.momentum >= 0 && options.momentum <= 1)) {
     refuse_at(line, "batch_norm: momentum must be from 0 to 1, but is {}", options.momentum);
   }

@@ -68,8 +68,9 @@ class Tiles {
 
   /// `images` points at the first channel of a group.
   Factor<T> patches(Stretch tile, const T* images) {
-    if (is_plain(sweep_.rows) && is_plain(sweep_.columns))
+    if (is_plain(sweep_.rows) && is_plain(sweep_.columns)) {
       return {images + tile.begin * sweep_.channels, sweep_.channels};
+    }
     image_loop<T>().copy_patches(sweep_, {.pixels = tile}, images, scratch());
     return {scratch(), patch_size(sweep_)};
   }

@@ -39,7 +39,7 @@ inline Packet tanh(Packet x) {
 
 /// Eigen's overflows too early with AVX-512. Up there, the 1 is lost in rounding anyway.
 inline Packet expm1(Packet x) {
-  const Packet near_zero = eigen::generic_expm1<EigenPacket>(x);
+  const auto near_zero = Packet(eigen::generic_expm1<EigenPacket>(x));
   return x > 20.0F ? exp(x) : near_zero;
 }
 

@@ -29,8 +29,9 @@ void histogram_kernel(KernelCall& call) {
   std::ranges::fill(counts, 0);
   const double scale = static_cast<double>(counts.size()) / (high - low);
   const auto count = [&](double x, std::int64_t times) {
-    if (x >= low && x <= high)
+    if (x >= low && x <= high) {
       counts[std::min(static_cast<std::size_t>((x - low) * scale), counts.size() - 1)] += times;
+    }
   };
   const Tensor& x = call.input(0);
   dispatch(x.dtype(), [&]<class T> {

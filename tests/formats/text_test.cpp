@@ -20,8 +20,9 @@ struct TextFiles : ScratchDirectory {
   /// With "?" for a word that has no row.
   static Strings words_of(const Corpus& corpus) {
     Strings words;
-    for (const std::int32_t row : corpus.rows(0, corpus.size()))
+    for (const std::int32_t row : corpus.rows(0, corpus.size())) {
       words.push_back(row < 0 ? "?" : corpus.words().at(row));
+    }
     return words;
   }
   Strings words_in(std::string_view content) const { return words_of(Corpus(file(content))); }

@@ -50,8 +50,9 @@ struct Lookup {
       const Tensor found = executor.run(rows, {{ids, id_range(first, portion)}});
       for (std::int64_t i = 0; i < portion; ++i) {
         Tensor row = expected.rows(i, 1);
-        if ((first + i) % every == 0)
+        if ((first + i) % every == 0) {
           std::ranges::for_each(row.mutable_values<float>(), [&](float& x) { x -= change; });
+        }
         wrong += std::memcmp(row.bytes().data(), found.rows(i, 1).bytes().data(), row.bytes().size()) != 0 ? 1 : 0;
       }
     }

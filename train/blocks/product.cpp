@@ -68,8 +68,9 @@ class Supply {
   Values prefetch(Interval inner, const Values& ready) {
     Values hints;
     if (!grid_.file) return hints;
-    for (const std::size_t part : parts)
+    for (const std::size_t part : parts) {
       hints.push_back(grid_.file->prefetch(graph_, region(part, inner), ready, line_));
+    }
     return hints;
   }
 

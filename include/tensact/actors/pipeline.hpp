@@ -90,6 +90,7 @@ class Flow {
  public:
   template <std::derived_from<Stage> T, class A = StageOptions, class B = StageOptions, class C = StageOptions,
             class D = StageOptions>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): only the arguments that were left out are not moved.
   Flow then(A a = {}, B b = {}, C c = {}, D d = {}, StageOptions options = {}, SourceLine line = {}) const {
     return add(
         detail::recipe_of<T>(std::tuple(), std::move(a), std::move(b), std::move(c), std::move(d), std::move(options)),
@@ -143,6 +144,7 @@ class Flow {
 };
 
 template <std::derived_from<Source> T, class A, class B, class C, class D>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): only the arguments that were left out are not moved.
 Flow Pipeline::source(A a, B b, C c, D d, StageOptions options, SourceLine line) {
   return add_source(
       detail::recipe_of<T>(std::tuple(), std::move(a), std::move(b), std::move(c), std::move(d), std::move(options)),

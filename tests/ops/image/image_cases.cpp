@@ -28,8 +28,9 @@ struct Windows {
       std::vector<Taps> all;
       for (Index first = -border; first + (taps - 1) * dilation < size + border; first += stride) {
         Taps& along = all.emplace_back();
-        for (Index at = first; std::ssize(along) < taps; at += dilation)
+        for (Index at = first; std::ssize(along) < taps; at += dilation) {
           along.push_back(at >= 0 && at < size ? at : -1);
+        }
       }
       return all;
     };
@@ -40,8 +41,9 @@ struct Windows {
       Taps& window_taps = taps.emplace_back();
       const Index top = pixel / shape[2] / shape[1] * x[1];
       for (const Index i : rows[pixel / shape[2] % shape[1]]) {
-        for (const Index j : columns[pixel % shape[2]])
+        for (const Index j : columns[pixel % shape[2]]) {
           window_taps.push_back(i < 0 || j < 0 ? -1 : (top + i) * x[2] + j);
+        }
       }
     }
   }
