@@ -16,6 +16,8 @@ using Clock = std::chrono::steady_clock;
 
 /// Waking a thread takes tens of microseconds, so one that runs out of work looks for more this long first.
 constexpr std::chrono::microseconds search_time{300};
+/// A thread that has slept longer was woken by a timer, not by the next message of a step.
+constexpr std::chrono::milliseconds longest_nap{20};
 /// A chain of actors yields to the queues after so many hops.
 constexpr int longest_streak = 64;
 
@@ -91,6 +93,8 @@ class alignas(64) ThreadPool::Seat final : public caf::execution_unit {
   caf::resumable* next = nullptr;
   const caf::resumable* running = nullptr;
   int streak = 0;
+  /// Whether more work from outside is likely to come soon.
+  bool expects_more = true;
   Queue queue;
 };
 
@@ -147,6 +151,7 @@ void ThreadPool::help(const std::function<void()>& start, const std::atomic<bool
     return;
   }
   own_seat = seat;
+  seat->expects_more = true;
   try {
     start();
   } catch (...) {
@@ -173,6 +178,7 @@ void ThreadPool::serve() {
   ::pthread_setname_np(::pthread_self(), "tensact-pool");
   const std::atomic<bool> never = false;
   while (true) {
+    const auto asleep = Clock::now();
     {
       std::unique_lock lock(mutex_);
       seat_offered_.wait(lock, [this] { return stopping_ || !offered_.empty(); });
@@ -180,6 +186,7 @@ void ThreadPool::serve() {
       own_seat = offered_.back();
       offered_.pop_back();
     }
+    own_seat->expects_more = Clock::now() - asleep < longest_nap;
     work(*own_seat, never, true);
     leave(*own_seat);
   }
@@ -227,7 +234,7 @@ caf::resumable* ThreadPool::search(Seat& seat, const std::atomic<bool>& done) {
   // A thread that is alone can only get work from outside, which on a cluster is the answer to what it has just sent.
   // Otherwise, when all are searching, one gives up, so that a caller finds a seat.
   const bool alone = free_count_ + 1 == seats_.size();
-  const auto may_search = [&] { return alone ? !seat_wanted_ : searchers_ < std::ssize(seats_); };
+  const auto may_search = [&] { return alone ? seat.expects_more && !seat_wanted_ : searchers_ < std::ssize(seats_); };
   const auto patience = Clock::now() + search_time;
   while (job == nullptr && !done && may_search() && Clock::now() < patience) {
     std::this_thread::yield();

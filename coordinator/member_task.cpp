@@ -49,8 +49,8 @@ void MemberTask::log(const std::string& line) {
 }
 
 void MemberTask::tick() {
-  // A task without a chief looks often, since every step waits for it.
-  shell_.events.post_after(member_.joined() ? tick_interval : tick_interval / 10, [this] { tick(); });
+  // A task without a chief looks often, since every step waits for it. One with a chief has only heartbeats to send.
+  shell_.events.post_after(member_.joined() ? tick_interval * 5 / 2 : tick_interval / 10, [this] { tick(); });
   if (obeys_signals_ && Signals::stop_requests() > 0) {
     obeys_signals_ = false;
     member_.stop();
