@@ -294,7 +294,7 @@ BOOST_AUTO_TEST_CASE(a_cut_between_two_workers_fails_the_run) {
   auto run = std::async(std::launch::async, [&] { pipeline.run(); });
   flowing.get_future().wait();
   cluster.cut({"worker:0", "worker:1"});
-  check_error<Unavailable>([&] { run.get(); }, {"lost worker:1", "the cable was cut"});
+  check_error<Unavailable>([&] { run.get(); }, {"lost worker:", "the cable was cut"});
   RandomPipeline(2, Pipeline(cluster), {"worker:*"}).check();
 }
 

@@ -48,10 +48,12 @@ BOOST_AUTO_TEST_CASE(instruction_sets_share_no_symbol) {
   for (const auto& [name, count] : copies) BOOST_TEST(count == 1, name << " is defined for several instruction sets");
 }
 
+#ifndef __SANITIZE_ADDRESS__  // It adds initializers of its own.
 BOOST_AUTO_TEST_CASE(no_code_of_an_instruction_set_runs_before_main) {
   for (const auto& archive : archives()) {
     for (const std::string& name : symbols_of(archive, "")) BOOST_TEST(!name.starts_with("_GLOBAL__sub_I_"), name);
   }
 }
+#endif
 
 }  // namespace tensact::testing
