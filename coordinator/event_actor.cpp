@@ -29,6 +29,10 @@ EventActor::EventActor(Scheduler& scheduler, RunsOn runs_on, std::function<void(
 
 void EventActor::post(Event event) const { actor_.send(std::move(event)); }
 
+std::function<void(EventActor::Event)> EventActor::poster() const {
+  return [actor = actor_](Event event) { actor.send(std::move(event)); };
+}
+
 void EventActor::post_after(std::chrono::nanoseconds delay, Event event) const {
   actor_.send_after(delay, std::move(event));
 }

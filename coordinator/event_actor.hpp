@@ -22,6 +22,8 @@ class EventActor {
   ~EventActor() { close(); }
 
   void post(Event event) const;
+  /// `post`, for a callback on another thread that may come after this object is gone.
+  std::function<void(Event)> poster() const;
   void post_after(std::chrono::nanoseconds delay, Event event) const;
   /// Waits for the events that were posted so far. Later ones are dropped, so they may refer to what is then gone.
   void close();

@@ -62,9 +62,9 @@ void HolderPart::apply(const protocol::Commit& commit) {
     staged_.erase(entry.attempt);
     examples.push_back(entry.examples);
   }
-  const auto applied = [this, generation = generation_, step = commit.step + 1,
+  const auto applied = [this, post = shell_.events.poster(), generation = generation_, step = commit.step + 1,
                         begin_ns = trace_clock_ns()](Outcome<Nothing> outcome) {
-    shell_.events.post([=, this, end_ns = trace_clock_ns(), outcome = std::move(outcome)]() mutable {
+    post([this, generation, step, begin_ns, end_ns = trace_clock_ns(), outcome = std::move(outcome)]() mutable {
       outcome.take();
       if (!trace_.empty()) {
         append_trace(trace_, shell_.network.self().name,

@@ -62,8 +62,11 @@ void WorkerPart::compute(const protocol::Lease& lease) {
                                .trace = job_.trace()};
     run_ = session_.value().start(
         session_.value().prepare({&fetch_, 1}, feeds, {}, true), settings,
-        [this, attempt = lease.attempt](const Outcome<std::vector<Tensor>>& outcome) {
-          report(attempt, outcome.failure() != nullptr ? std::optional(*outcome.failure()) : std::nullopt);
+        [this, post = shell_.events.poster(), attempt = lease.attempt](const Outcome<std::vector<Tensor>>& outcome) {
+          post([this, attempt,
+                failure = outcome.failure() != nullptr ? std::optional(*outcome.failure()) : std::nullopt] {
+            on_end(attempt, failure);
+          });
         });
   } catch (...) {
     report(lease.attempt, Failure::current());
@@ -79,15 +82,17 @@ void WorkerPart::cancel(protocol::AttemptId attempt) {
   }
 }
 
-void WorkerPart::report(protocol::AttemptId attempt, std::optional<Failure> failure) {
-  shell_.events.post([this, attempt, failure = std::move(failure)] {
-    if (!failure) {
-      member_.worker().finished(attempt);
-      return;
-    }
-    if (!is_passing(*failure)) member_.fail(failure->message);
-    member_.worker().failed(attempt, failure->message);
-  });
+void WorkerPart::report(protocol::AttemptId attempt, Failure failure) {
+  shell_.events.post([this, attempt, failure = std::move(failure)] { on_end(attempt, failure); });
+}
+
+void WorkerPart::on_end(protocol::AttemptId attempt, const std::optional<Failure>& failure) {
+  if (!failure) {
+    member_.worker().finished(attempt);
+    return;
+  }
+  if (!is_passing(*failure)) member_.fail(failure->message);
+  member_.worker().failed(attempt, failure->message);
 }
 
 }  // namespace tensact::detail

@@ -26,7 +26,8 @@ class WorkerPart final : public protocol::WorkerPort {
  private:
   double delay_seconds(protocol::AttemptId attempt) const;
   void compute(const protocol::Lease& lease);
-  void report(protocol::AttemptId attempt, std::optional<Failure> failure);
+  void report(protocol::AttemptId attempt, Failure failure);
+  void on_end(protocol::AttemptId attempt, const std::optional<Failure>& failure);
 
   const JobContext& job_;
   TaskShell& shell_;
