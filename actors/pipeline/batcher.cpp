@@ -41,19 +41,37 @@ Tensor stack(const std::vector<Item>& items, std::size_t index) {
 }  // namespace
 
 void Batcher::process(Item item, Emit& emit) {
-  require_alike(item, items_.empty() ? item : items_.front());
+  try {
+    require_alike(item, items_.empty() ? item : items_.front());
+  } catch (const InvalidArgument& error) {
+    difference_ = error.what();
+    if (!items_.empty() && ++refused_ > size_) refuse_odd_batch();
+    throw;
+  }
   if (items_.empty()) first_arrival_ = std::chrono::steady_clock::now();
   items_.push_back(std::move(item));
   if (std::ssize(items_) == size_) finish(emit);
 }
 
 void Batcher::finish(Emit& emit) {
+  if (refused_ > std::ssize(items_)) refuse_odd_batch();
+  refused_ = 0;
   std::vector<Item> items = std::exchange(items_, {});
   if (items.empty()) return;
-  Item batch;
-  for (std::size_t i = 0; i < items.front().tensors.size(); ++i) batch.tensors.push_back(stack(items, i));
-  for (Item& item : items) std::ranges::move(item.texts, std::back_inserter(batch.texts));
-  emit(std::move(batch));
+  try {
+    Item batch;
+    for (std::size_t i = 0; i < items.front().tensors.size(); ++i) batch.tensors.push_back(stack(items, i));
+    for (Item& item : items) std::ranges::move(item.texts, std::back_inserter(batch.texts));
+    emit(std::move(batch));
+  } catch (const std::exception& error) {
+    fail<FatalStageError>("a batch of {} items can't go on: {}", items.size(), error.what());
+  }
+}
+
+/// A batch that began with the odd item would have all the usual ones skipped.
+void Batcher::refuse_odd_batch() const {
+  fail<FatalStageError>("{} items were unlike the {} in their batch: {}; drop or mend the odd ones before the batch",
+                        refused_, items_.size(), difference_);
 }
 
 std::optional<std::chrono::duration<double>> Batcher::time_left() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <tensact/actors/stage.hpp>
 #include <vector>
 
@@ -21,9 +22,14 @@ class Batcher final : public Stage {
   std::optional<std::chrono::duration<double>> time_left() const;
 
  private:
+  void refuse_odd_batch() const;
+
   std::int64_t size_;
   std::chrono::duration<double> max_wait_;
   std::vector<Item> items_;
+  /// The items that were unlike those of the unfinished batch, and what was wrong with the last.
+  std::int64_t refused_ = 0;
+  std::string difference_;
   std::chrono::steady_clock::time_point first_arrival_;
 };
 

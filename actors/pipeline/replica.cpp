@@ -184,6 +184,8 @@ std::optional<Failure> Replica::call(const Call& user_code) {
   std::optional<Failure> failure;
   try {
     user_code();
+  } catch (const FatalStageError&) {
+    throw;
   } catch (...) {
     failure = Failure::current();
   }

@@ -71,7 +71,7 @@ class Replica final : public VariantBehavior<Replica, ReplicaMessage>, private E
   void process_next_item();
   void finish();
   void make_object();
-  /// Counts the time of a call into the user's code, and returns what it threw.
+  /// Counts the time of a call into the user's code, and returns what it threw, if the policy may survive that.
   template <class Call>
   std::optional<Failure> call(const Call& user_code);
   /// Applies the stage's policy. `what` is the item, or the call, that failed.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tensact/actors/stage.hpp>
 #include <utility>
 
 #include "conversions.hpp"
@@ -154,6 +155,7 @@ void throw_from_callback(const py::error_already_set& raised) {
   if (raised.matches(error_helper("ResourceExhausted"))) throw Raised<ResourceExhausted>(text, original);
   if (raised.matches(error_helper("Unavailable"))) throw Raised<Unavailable>(text, original);
   if (raised.matches(error_helper("DataLoss"))) throw Raised<DataLoss>(text, original);
+  if (raised.matches(error_helper("FatalStageError"))) throw Raised<FatalStageError>(text, original);
   throw Raised<Error>(text, original);
 }
 

@@ -6,8 +6,8 @@ from collections import deque
 from ._native import call
 
 __all__ = [
-    "Cancelled", "DataLoss", "DeadlineExceeded", "Error", "InvalidArgument", "OutOfRange", "ResourceExhausted",
-    "Unavailable",
+    "Cancelled", "DataLoss", "DeadlineExceeded", "Error", "FatalStageError", "InvalidArgument", "OutOfRange",
+    "ResourceExhausted", "Unavailable",
 ]  # fmt: skip
 
 
@@ -41,6 +41,10 @@ class Unavailable(Error):
 
 class DataLoss(Error):
     """Stored or received bytes are damaged."""
+
+
+class FatalStageError(Error):
+    """Raised in a stage of a pipeline, it stops the run whatever `on_error` says."""
 
 
 for _name in __all__:

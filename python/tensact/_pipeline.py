@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import math
+import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_array
-from ._errors import forget_causes, refusal, sketch
+from ._errors import FatalStageError, InvalidArgument, describe, forget_causes, refusal, sketch
 from ._executor import Executor, LocalCluster, wait
 from ._native import Handle, call
 from ._value import Value, listed
@@ -68,10 +73,10 @@ class Stage(ABC):
     """A step with its own state. Each replica makes its own object for each run, and never makes two calls at once."""
 
     @abstractmethod
-    def process(self, item: Item, emit: Emit) -> None:
-        """Emits none, one or many."""
+    def process(self, item: Item, emit: Emit) -> Any:
+        """Emits none, one or many. What it returns or yields is emitted too."""
 
-    def finish(self, emit: Emit) -> None:  # noqa: B027
+    def finish(self, emit: Emit) -> Any:  # noqa: B027
         """Called after the last item, unless the run has failed."""
 
 
@@ -79,8 +84,8 @@ class Source(ABC):
     """A stage without an input."""
 
     @abstractmethod
-    def produce(self, emit: Emit) -> bool:
-        """Called whenever there is room, until it returns False."""
+    def produce(self, emit: Emit) -> bool | Iterator[Any]:
+        """Called whenever there is room, until it returns False. If it yields its items, it is called once."""
 
 
 class StageOptions(TypedDict, total=False):
@@ -139,33 +144,103 @@ def _settled(op: str, options: StageOptions, code: object = None) -> dict[str, o
     return {**defaults, **options, "blocking": code is not None}
 
 
+def _died_in_generator(raised: BaseException) -> list[bool]:
+    """For each frame below the one that caught `raised`, whether it is a generator's, which `raised` has ended."""
+    frames = [frame for frame, _ in traceback.walk_tb(raised.__traceback__)]
+    return [bool(frame.f_code.co_flags & inspect.CO_GENERATOR) for frame in frames[1:]]
+
+
+def _cut_short(raised: Exception) -> FatalStageError:
+    return FatalStageError(
+        f"{describe(raised)}; that ended the source's iterator, so its other items can't be had by skipping; "
+        "catch the exception inside the generator, or do the work that can fail in a stage after the source"
+    )
+
+
 class _Iteration(Source):
-    def __init__(self, items: Iterable[Any]) -> None:
-        self._items = iter(items)
+    def __init__(self, items: Iterable[Any], skips: bool) -> None:
+        self._items, self._skips = iter(items), skips
+        # The last call's exception, if it may have ended the iterator. Then the next call finds no item.
+        self._suspect: Exception | None = None
 
     def produce(self, emit: Emit) -> bool:
-        for item in self._items:
-            emit(item)
-            return True
-        return False
+        suspect, self._suspect = self._suspect, None
+        try:
+            item = next(self._items)
+        except StopIteration:
+            if suspect is not None:
+                raise _cut_short(suspect) from suspect
+            return False
+        except Exception as raised:
+            generators = _died_in_generator(raised)
+            if self._skips and generators[:1] == [True]:
+                raise _cut_short(raised) from raised
+            if any(generators) or type(self._items).__module__ == "itertools":
+                self._suspect = raised
+            raise
+        emit(item)
+        return True
 
 
 class _Function(Stage):
-    def __init__(self, function: Callable[..., Any], arguments: tuple[object, ...], emits: bool) -> None:
-        self._function, self._arguments, self._emits = function, arguments, emits
+    def __init__(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> None:
+        self._function, self._arguments = function, arguments
 
-    def process(self, item: Item, emit: Emit) -> None:
-        result = self._function(item, *self._arguments)
-        if result is not None and self._emits:
-            for each in result if isinstance(result, Iterator) else [result]:
-                emit(each)
+    def process(self, item: Item, emit: Emit) -> Any:
+        return self._function(item, *self._arguments)
 
 
-def _source_maker(source: Any, arguments: tuple[object, ...]) -> Callable[[], object]:
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    """Calls the user's code. What is no failure of one item stops the run under any policy."""
+    try:
+        result = function(*arguments)
+    except (SystemExit, KeyboardInterrupt) as raised:
+        raise FatalStageError(describe(raised)) from raised
+    if isinstance(result, Awaitable | AsyncIterator):
+        if isinstance(result, Coroutine):
+            result.close()
+        raise FatalStageError("it is async, and a pipeline awaits nothing; use a plain `def`, with asyncio.run inside")
+    return result
+
+
+def _emit_all(result: Any, emit: Emit) -> None:
+    if result is not None:
+        for each in result if isinstance(result, Iterator) else [result]:
+            emit(each)
+
+
+def _exhaust(result: Any, _emit: Emit) -> None:
+    """A sink that yields runs only as it is iterated."""
+    if isinstance(result, Generator):
+        deque(result, maxlen=0)
+
+
+class _Production:
+    """One replica of a source."""
+
+    def __init__(self, made: Any, skips: bool) -> None:
+        self._source: Source = made if isinstance(made, Source) else _Iteration(made, skips)
+        self._skips = skips
+
+    def __call__(self, handle: Handle) -> bool:
+        more = _call(self._source.produce, Emit(handle))
+        if isinstance(more, Generator):
+            self._source = _Iteration(more, self._skips)
+            return True
+        if not isinstance(more, bool | np.bool_):
+            raise FatalStageError(f"produce must return whether there may be more, True or False, not {sketch(more)}")
+        return bool(more)
+
+
+def _source_maker(source: Any, arguments: tuple[object, ...], skips: bool) -> Callable[[], object]:
+    runs = itertools.count()
+
     def make() -> Callable[[Handle], bool]:
-        made = source(*arguments) if callable(source) else source
-        own = made if isinstance(made, Source) else _Iteration(made)
-        return lambda emit: own.produce(Emit(emit))
+        if next(runs) > 0 and isinstance(source, Iterator):
+            raise InvalidArgument(
+                "an earlier run has read from this iterator; give a list, or a function that makes it"
+            )
+        return _Production(_call(source, *arguments) if callable(source) else source, skips)
 
     return make
 
@@ -173,10 +248,15 @@ def _source_maker(source: Any, arguments: tuple[object, ...]) -> Callable[[], ob
 def _stage_maker(op: str, stage: Any, arguments: tuple[object, ...]) -> Callable[[], object]:
     if not callable(stage) or (isinstance(stage, type) and not issubclass(stage, Stage)):
         raise refusal(op, f"expected a function, or a subclass of Stage and its arguments, got {sketch(stage)}")
+    deliver = _exhaust if op == "sink" else _emit_all
+
+    def run(method: Callable[..., Any], handle: Handle, *item: Item) -> None:
+        emit = Emit(handle)
+        _call(deliver, _call(method, *item, emit), emit)
 
     def make() -> tuple[Callable[[Any, Handle], None], Callable[[Handle], None]]:
-        own: Stage = stage(*arguments) if isinstance(stage, type) else _Function(stage, arguments, op != "sink")
-        return lambda item, emit: own.process(Item(*item), Emit(emit)), lambda emit: own.finish(Emit(emit))
+        own: Stage = stage(*arguments) if isinstance(stage, type) else _Function(stage, arguments)
+        return lambda item, emit: run(own.process, emit, Item(*item)), lambda emit: run(own.finish, emit)
 
     return make
 
@@ -192,7 +272,7 @@ class Pipeline:
     def source(
         self, source: Iterable[Any] | Callable[..., Any], *arguments: object, **options: Unpack[StageOptions]
     ) -> Flow:
-        """Starts a flow from an iterable of what `Emit` takes.
+        """Starts a flow from an iterable of what `Emit` takes. An iterator serves one run.
 
         Or from a generator function or a subclass of `Source`, which each replica calls with `arguments` in each run.
         """
@@ -201,7 +281,8 @@ class Pipeline:
                 raise refusal("source", "expected an iterable, or a function or a subclass of Source and its arguments")
             if options.get("replicas", 1) != 1:
                 raise refusal("source", "replicas can't share an iterable; a Source can choose by emit.replica")
-        return Flow(call("source", self, _source_maker(source, arguments), _settled("source", options, source)), self)
+        make = _source_maker(source, arguments, options.get("on_error") == "skip")
+        return Flow(call("source", self, make, _settled("source", options, source)), self)
 
     def run(self, *, timeout: float | None = None) -> PipelineReport:
         """Runs until the sources have ended and every stage has drained and finished.

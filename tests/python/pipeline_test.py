@@ -1,6 +1,7 @@
 """Pipelines with stages in Python."""
 
 import itertools
+import sys
 import threading
 
 import numpy as np
@@ -139,3 +140,121 @@ def test_wrong_stages_and_options_are_refused():
     ]:
         with pytest.raises(ta.InvalidArgument, match=message):
             mistake()
+
+
+def numbers_until_oops():
+    for text in ["1", "2", "oops", "4"]:
+        yield int(text)
+
+
+class Wrapped:
+    def __init__(self):
+        self.inner = numbers_until_oops()
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.inner)
+
+
+class YieldingSource(ta.Source):
+    def __init__(self, items):
+        self.items = items
+
+    def produce(self, emit):
+        yield from self.items()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        numbers_until_oops,
+        lambda: map(abs, numbers_until_oops()),
+        lambda: itertools.chain(numbers_until_oops(), [5]),
+        lambda: itertools.islice(map(int, ["1", "oops", "3"]), 3),
+        Wrapped,
+        lambda: YieldingSource(numbers_until_oops),
+    ],
+)
+def test_skip_does_not_hide_an_iterator_that_an_exception_has_ended(source):
+    with pytest.raises(ta.Error, match=r"ValueError.*oops.*ended the source's iterator"):
+        collect(ta.Pipeline().source(source, on_error="skip"))
+
+
+def test_skip_goes_on_with_an_iterator_that_can():
+    seen, report = collect(ta.Pipeline().source(map(int, ["1", "oops", "3", "last"]), on_error="skip"))
+    assert (seen, report.stages[0].skipped) == ([1, 3], 2)
+    seen, report = collect(ta.Pipeline().source((each for each in [1, {}, 3]), on_error="skip"))
+    assert (seen, report.stages[0].skipped) == ([1, 3], 1)
+
+
+def test_what_any_method_yields_or_returns_is_emitted():
+    class Yields(ta.Stage):
+        def process(self, item, emit):
+            emit(item)
+            yield item.tensors[0] * 10
+
+        def finish(self, emit):
+            yield -1
+
+    class Returns(ta.Stage):
+        def process(self, item, emit):
+            return item.tensors[0] + 1
+
+        def finish(self, emit):
+            return 99
+
+    flow = ta.Pipeline().source(YieldingSource, lambda: [1, 2]).then(Yields).then(Returns)
+    assert collect(flow)[0] == [2, 11, 3, 21, 0, 99]
+
+
+def test_a_sink_that_yields_is_run():
+    def note(item):
+        yield
+        seen.append(int(item.tensors[0]))
+
+    seen = []
+    ta.Pipeline().source(range(3)).sink(note).run()
+    assert seen == [0, 1, 2]
+
+
+@pytest.mark.parametrize("policy", ["stop", "skip"])
+def test_no_policy_hides_code_that_would_never_run_or_an_exit(policy):
+    async def coroutine(*_):
+        pass
+
+    async def stream(*_):
+        yield 1
+
+    class Forgetful(ta.Source):
+        def produce(self, emit):
+            emit(1)
+
+    def give_up(item):
+        raise ta.FatalStageError("the model file is gone")
+
+    for stage, message in [
+        (coroutine, "it is async"),
+        (stream, "it is async"),
+        (lambda item: sys.exit(3), "SystemExit: 3"),
+        (give_up, "the model file is gone"),
+    ]:
+        with pytest.raises(ta.Error, match=message):
+            ta.Pipeline().source([1]).sink(stage, on_error=policy).run()
+    for source, message in [(stream, "it is async"), (Forgetful, "True or False, not None")]:
+        with pytest.raises(ta.Error, match=message):
+            collect(ta.Pipeline().source(source, on_error=policy))
+
+
+def test_a_second_run_refuses_an_iterator_that_the_first_has_read():
+    pipeline = ta.Pipeline().source(iter([1, 2])).sink(lambda item: None)
+    assert pipeline.run().stages[1].items_in == 2
+    with pytest.raises(ta.InvalidArgument, match="an earlier run has read from this iterator"):
+        pipeline.run()
+
+
+@pytest.mark.parametrize("size", [4, 100])
+def test_a_batch_that_begins_with_the_odd_item_does_not_skip_all_others(size):
+    with pytest.raises(ta.Error, match="items were unlike the 1 in their batch"):
+        collect(ta.Pipeline().source([[0], *[[1, 2]] * 20]).batch(size, on_error="skip"))

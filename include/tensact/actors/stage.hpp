@@ -5,6 +5,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <tensact/ops/error.hpp>
 #include <tensact/ops/tensor.hpp>
 #include <vector>
 
@@ -52,6 +53,12 @@ class Source {
 
   /// Called whenever there is room, until it returns false.
   virtual bool produce(Emit& emit) = 0;
+};
+
+/// Stops the run whatever the stage's `OnError` is. For a failure that costs more than the one item.
+class FatalStageError : public Error {
+ public:
+  using Error::Error;
 };
 
 /// What an exception from `process` or `produce` leads to. The item is dropped in every case, and what the call had

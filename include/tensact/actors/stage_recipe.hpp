@@ -151,6 +151,8 @@ class FunctionStage final : public Stage {
 
   void process(Item item, Emit& emit) override {
     if constexpr (std::invocable<F&, Item, Emit&>) {
+      static_assert(!std::convertible_to<std::invoke_result_t<F&, Item, Emit&>, std::optional<Item>>,
+                    "the item that this stage returns would be dropped; emit it, or leave out the Emit&");
       function_(std::move(item), emit);
     } else {
       emit(function_(std::move(item)));

@@ -262,6 +262,9 @@ BOOST_AUTO_TEST_CASE(no_policy_hides_a_failed_constructor_or_finish_or_a_source_
   const auto broken = [](Emit& /*emit*/) -> bool { throw DataLoss("a bad record"); };
   check_error<DataLoss>([&] { Pipeline().source(broken, {.on_error = skip}).sink(discard).run(); },
                         {"a bad record", "1000 failures in a row"});
+  const auto give_up = [](const Item& /*item*/) { throw FatalStageError("the model file is gone"); };
+  check_error<Error>([&] { Pipeline().source<Count>(3).sink(give_up, {.on_error = skip}).run(); },
+                     {"the model file is gone"});
 }
 
 BOOST_AUTO_TEST_CASE(a_stop_ends_a_source_that_waits_for_room_and_frees_every_stage) {
