@@ -65,8 +65,9 @@ def _repeat(outcome: dict[str, Any]) -> Any:
 
 def _launch(train: Callable[[Any], Any], options: Any) -> Any:
     import json
+    import tempfile
 
-    with open(os.memfd_create("tensact"), "w", encoding="ascii") as file:
+    with tempfile.TemporaryFile("w", encoding="ascii") as file:
         json.dump({"earlier": _outcomes, "options": options}, file, default=_as_json)
         file.flush()
         start = ["/bin/sh", "-c", _START, "sh", _start_directory(), f"/proc/{os.getpid()}/fd/{file.fileno()}"]
