@@ -20,6 +20,14 @@ PATIENCE_SECONDS = 60
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(ta.__file__).parent.parent), "OPENBLAS_NUM_THREADS": "1"}
 
 
+def pytest_sessionfinish(session):
+    """CI installs every package that a test needs, so there a skip is a failure."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    if skipped and os.environ.get("TENSACT_NO_SKIPS"):
+        print("\nTENSACT_NO_SKIPS is set, but these were skipped:", *(report.longrepr for report in skipped), sep="\n")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture
 def rng(request):
     return np.random.default_rng([int(os.environ.get("TENSACT_SEED", "0")), zlib.crc32(request.node.name.encode())])

@@ -1,14 +1,12 @@
 """The examples, and the Python in the manual."""
 
+import importlib.util
 import json
-import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from conftest import ENVIRONMENT, ROOT
+from conftest import ROOT
 from numpy.testing import assert_allclose
 
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -24,9 +22,6 @@ def programs_of(page):
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = {f"{page.name}-{i}": source for page in PAGES for i, source in enumerate(programs_of(page))}
-PEER = os.path.join(
-    os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tensact/peers/torch/bin/python"
-)
 
 
 def is_torch(source):
@@ -38,16 +33,13 @@ def test_a_program_of_the_manual_runs(programs, name):
     programs.run(programs.write(PROGRAMS[name]))
 
 
-@pytest.mark.parametrize("python", [sys.executable, PEER], ids=["tensact", "pytorch"])
-def test_the_twins_print_the_losses_that_the_manual_shows(python):
-    if not os.path.exists(python):
-        pytest.skip("bench/compare installs PyTorch")
+@pytest.mark.parametrize("in_torch", [False, True], ids=["tensact", "pytorch"])
+def test_the_twins_print_the_losses_that_the_manual_shows(programs, in_torch):
+    if in_torch and importlib.util.find_spec("torch") is None:
+        pytest.skip("it needs python3-torch")
     page = ROOT / "docs/python.md"
-    (source,) = [
-        source for source in programs_of(page) if "RandomState" in source and is_torch(source) == (python == PEER)
-    ]
-    environment = {**ENVIRONMENT, "PYTHONPATH": ""} if python == PEER else ENVIRONMENT
-    printed = subprocess.run([python, "-c", source], env=environment, capture_output=True, text=True, check=True).stdout
+    (source,) = [source for source in programs_of(page) if "RandomState" in source and is_torch(source) == in_torch]
+    printed = programs.run("-c", source).stdout
     shown = re.search(r"Both print\n\n```text\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
     assert_allclose(np.float64(printed.split()), np.float64(shown.split()), atol=2e-4)
 
