@@ -35,7 +35,7 @@ DISPATCH_OPS = 1000
 LSTM_VOCAB, LSTM_EMBED, LSTM_HIDDEN = 10_000, 128, 256
 LSTM_STEPS, LSTM_BATCH, LSTM_SAMPLES = 20, 32, 512
 CBOW_VOCAB, CBOW_DIM, CBOW_SAMPLES = 50_000, 128, 64
-EMBED_DIM, EMBED_HOT_ROWS, EMBED_BAG = 300, 12_000, 50
+EMBED_DIM, EMBED_BAG = 300, 50
 NULL_SHAPES = {"scalar": (), "sparse": (976_562, 256), "dense": (25_000_000,)}
 NULL_ROWS = 32
 CHECKPOINT_TENSORS, CHECKPOINT_SHAPE = 16, (4096, 4096)
@@ -59,7 +59,7 @@ class Result:
 
 # Each workload's flags: a tuple lists the choices, default first.
 FLAGS: dict[str, dict[str, Any]] = {
-    "dispatch": {"graph": ("chain", "independent", "single")},
+    "dispatch": {"graph": ("chain", "independent", "single"), "passes": ("off", "on")},
     "mlp": {"epochs": 0},
     "cnn": {"epochs": 0},
     "lstm": {"softmax": ("full", "sampled")},
@@ -178,15 +178,24 @@ def dispatch_rate(step: Callable[[], object], args: Args) -> Result:
 
 
 def fashion_mnist(split: str) -> Batch:
-    """Load the ``train`` or ``t10k`` split as [n, 784] floats in [0, 1] and labels."""
+    """Load the ``train`` or ``t10k`` split as [n, 784] bytes, as Tensact holds them, and labels."""
     root = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
     def read(name: str, header: int) -> np.ndarray:
-        raw = gzip.decompress((root / f"{split}-{name}-ubyte.gz").read_bytes())
+        with gzip.open(root / f"{split}-{name}-ubyte.gz") as file:
+            raw = bytearray()
+            while part := file.read(1 << 20):  # In parts, so that the peak holds the data only once.
+                raw += part
         return np.frombuffer(raw, np.uint8, offset=header)
 
-    images = np.divide(read("images-idx3", 16), 255, dtype=np.float32)
-    return images.reshape(-1, 784), read("labels-idx1", 8).astype(np.int64)
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(np.int64)
+
+
+def scaled(pixels: np.ndarray) -> np.ndarray:
+    """Turn bytes into floats in [0, 1]."""
+    floats = pixels.astype(np.float32)
+    floats *= np.float32(1 / 255)
+    return floats
 
 
 def shuffled_batches(data: Batch, seed: int = 0) -> Iterator[Batch]:
@@ -196,7 +205,7 @@ def shuffled_batches(data: Batch, seed: int = 0) -> Iterator[Batch]:
     per_epoch = len(labels) // BATCH
     for _ in range(MAX_STEPS // per_epoch):
         for rows in rng.permutation(len(labels))[: per_epoch * BATCH].reshape(-1, BATCH):
-            yield images[rows], labels[rows]
+            yield scaled(images[rows]), labels[rows]
 
 
 def run_classifier(
@@ -218,7 +227,7 @@ def run_classifier(
         return step_time(step, args.seconds)
     times = [timed(step) for _ in range(args.epochs * (len(data[1]) // BATCH))]
     images, labels = fashion_mnist("t10k")
-    logits = np.concatenate([predict(part) for part in np.split(images, 50)])
+    logits = np.concatenate([predict(scaled(part)) for part in np.split(images, 50)])
     extra = {
         "test_accuracy": float(np.mean(logits.argmax(1) == labels)),
         "train_s": sum(times),
@@ -244,11 +253,11 @@ def cbow_batches() -> Iterator[Batch]:
     return itertools.cycle([(b[:, :2].copy(), b[:, 2].copy()) for b in ids])
 
 
-def embedding_batches() -> Iterator[Batch]:
-    """Cycle over [batch, bag] uniform ids from the hot rows and binary labels."""
+def embedding_batches(rows: int) -> Iterator[Batch]:
+    """Yield new [batch, bag] ids, uniform over the whole table, and binary labels."""
     rng = np.random.default_rng(0)
-    ids = rng.integers(EMBED_HOT_ROWS, size=(256, BATCH, EMBED_BAG))
-    return itertools.cycle(zip(ids, rng.integers(2, size=(256, BATCH)), strict=True))
+    while True:
+        yield rng.integers(rows, size=(BATCH, EMBED_BAG)), rng.integers(2, size=BATCH)
 
 
 def checkpoint_times(save: Callable[[Path], object], restore: Callable[[Path], object], directory: Path) -> Result:

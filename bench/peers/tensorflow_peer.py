@@ -143,10 +143,11 @@ def session_config(threads: int, inter_op: int) -> config_pb2.ConfigProto:
 
 
 def dispatch(args: Args) -> Result:
-    """Run scalar adds with every graph optimization off."""
+    """Run scalar adds. With --passes on, Grappler optimizes the graph; XLA is slower here."""
     config = session_config(args.threads, args.inter_op)
-    config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    if args.passes == "off":
+        config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         fed, one = v1.placeholder(tf.float32, ()), tf.constant(1.0)
         count = 1 if args.graph == "single" else common.DISPATCH_OPS
@@ -210,7 +211,7 @@ def cbow(args: Args) -> Result:
 
 
 def embedding(args: Args) -> Result:
-    """Train a bag-of-ids classifier that touches few rows of its table."""
+    """Train a bag-of-ids classifier on ids from its whole table."""
     table = uniform((args.rows, common.EMBED_DIM), 0.05)
     head = dense_stack((common.EMBED_DIM, 2))
     optimizers: dict[str, Callable[[], Any]] = {
@@ -223,7 +224,7 @@ def embedding(args: Args) -> Result:
     def loss(ids: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         return cross_entropy(head(tf.reduce_mean(tf.gather(table, ids), 1)), labels)
 
-    return measure(loss, optimizer, common.embedding_batches(), args)
+    return measure(loss, optimizer, common.embedding_batches(args.rows), args)
 
 
 def free_addresses(count: int) -> list[str]:

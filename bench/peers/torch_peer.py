@@ -136,26 +136,27 @@ def measure(
 
 
 def dispatch(args: Args) -> Result:
-    """Run scalar adds eagerly."""
-    fed, one = torch.zeros(()), torch.ones(())
+    """Run scalar adds eagerly or, with --passes on, through torch.compile."""
+    start, one = torch.zeros(()), torch.ones(())
 
-    def chain() -> float:
-        value = fed
+    def chain(fed: Tensor) -> Tensor:
         for _ in range(common.DISPATCH_OPS):
-            value = value + one
-        return value.item()
+            fed = fed + one
+        return fed
 
-    def independent() -> float:
+    def independent(fed: Tensor) -> Tensor:
         for _ in range(common.DISPATCH_OPS):
             value = fed + one
-        return value.item()
+        return value
 
-    def single() -> float:
-        return (fed + one).item()
+    def single(fed: Tensor) -> Tensor:
+        return fed + one
 
-    step = {"chain": chain, "independent": independent, "single": single}[args.graph]
+    adds: Callable[[Tensor], Tensor] = {"chain": chain, "independent": independent, "single": single}[args.graph]
+    if args.passes == "on":
+        adds = torch.compile(adds)
     with torch.inference_mode():
-        return common.dispatch_rate(step, args)
+        return common.dispatch_rate(lambda: adds(start).item(), args)
 
 
 def classifier(args: Args) -> Result:
@@ -203,7 +204,7 @@ def cbow(args: Args) -> Result:
 
 
 def embedding_bag(args: Args) -> Result:
-    """Train a bag-of-ids classifier that touches few rows of its table."""
+    """Train a bag-of-ids classifier on ids from its whole table."""
     weights = torch.empty(args.rows, common.EMBED_DIM).uniform_(-0.05, 0.05)
     table = nn.EmbeddingBag.from_pretrained(weights, freeze=False, mode="mean", sparse=args.optimizer != "adam")
     head = nn.Linear(common.EMBED_DIM, 2)
@@ -222,7 +223,7 @@ def embedding_bag(args: Args) -> Result:
     def loss(ids: Tensor, labels: Tensor) -> Tensor:
         return cross_entropy(head(table(ids)), labels)
 
-    return measure(loss, optimizers, common.embedding_batches(), args)
+    return measure(loss, optimizers, common.embedding_batches(args.rows), args)
 
 
 def launch(size: int) -> Result:

@@ -142,8 +142,8 @@ void add_word_workloads(CLI::App& app, std::list<Workload>& all) {
     steps->add_device_flag();
   }
 
-  Workload& bags = all.emplace_back(app, "embedding", "A training step that touches few rows of a table", embedding);
-  bags.number("rows", bags.flags.rows, hot_rows, 1e10, "Of the table, with 300 numbers each");
+  Workload& bags = all.emplace_back(app, "embedding", "A training step on 6,400 ids from a whole table", embedding);
+  bags.number("rows", bags.flags.rows, 1, 1e10, "Of the table, with 300 numbers each");
   bags.choice("optimizer", bags.flags.optimizer, {"adam", "adagrad", "sparse_adam"}, "Both Adams are the same, lazy");
   bags.add_device_flag();
 

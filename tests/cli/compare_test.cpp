@@ -40,6 +40,8 @@ BOOST_AUTO_TEST_CASE(contenders_take_turns_and_a_save_counts_with_its_fsync) {
   const json row = compare({"checkpoint", "--json"}).json()["rows"].at(0);
   BOOST_TEST(row["values"]["tensact"] == json({1, 2, 5}));
   BOOST_TEST(row["ratios"] == json({{"tensorflow", 4}, {"torch", 3}, {"faster", 3}}));
+  BOOST_TEST(row["spreads"]["tensorflow"] == json({1.6, 8}));
+  BOOST_TEST(row["spreads"]["faster"] == json({1.2, 6}));
   // A plus marks a contender that saw OPENBLAS_CORETYPE.
   BOOST_TEST(log() == "us+\ntensorflow\ntorch\ntensorflow\ntorch\nus+\ntorch\nus+\ntensorflow\n");
 }

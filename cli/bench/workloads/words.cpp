@@ -1,4 +1,4 @@
-// The workloads that look up words. All but `word2vec` cycle over synthetic batches.
+// The workloads that look up words. All but `word2vec` train on synthetic batches.
 #include <cmath>
 #include <random>
 #include <tensact/tensact.hpp>
@@ -46,15 +46,19 @@ Value output_loss(const Value& hidden, const Value& labels, std::int64_t classes
   return mean(sampled_softmax_loss(weights, bias, labels, hidden, ClassSampler::log_uniform(classes), samples));
 }
 
-/// Times steps that cycle over `count` batches, which are made beforehand.
-Result time_training(const Value& loss, const Optimizer& optimizer, std::size_t count,
-                     const std::function<Feeds()>& make_batch, const Flags& flags) {
+using Batches = std::function<Feeds()>;
+
+/// Cycles over `count` batches, which are made now.
+Batches cycled(std::size_t count, const Batches& make_batch) {
   std::vector<Feeds> batches(count);
   std::ranges::generate(batches, make_batch);
+  return [batches = std::move(batches), next = std::size_t{0}]() mutable { return batches[next++ % batches.size()]; };
+}
+
+Result time_training(const Value& loss, const Optimizer& optimizer, const Batches& next_batch, const Flags& flags) {
   const Values fetches{loss, optimizer.minimize(loss)};
   Executor executor(loss.graph(), {.threads = flags.threads, .device = flags.device});
-  std::size_t steps = 0;
-  return step_time_on(flags.device, [&] { executor.run(fetches, batches[steps++ % count]); }, flags.seconds);
+  return step_time_on(flags.device, [&] { executor.run(fetches, next_batch()); }, flags.seconds);
 }
 
 /// The mean of the rows for each row of `ids`.
@@ -88,7 +92,7 @@ Result lstm(const Flags& flags) {
     return Feeds{{words, ids.rows(0, length)}, {labels, ids.rows(1, length).reshaped(labels.shape())}};
   };
   const Value loss = output_loss(hidden, labels, classes, 512, flags);
-  const Result time = time_training(loss, Adagrad(0.1, {.initial_accumulator = 0.1}), 256, batch, flags);
+  const Result time = time_training(loss, Adagrad(0.1, {.initial_accumulator = 0.1}), cycled(256, batch), flags);
   return as_rate(time, length * sequences, "words/s");
 }
 
@@ -103,7 +107,7 @@ Result cbow(const Flags& flags) {
   const auto batch = [&] {
     return Feeds{{contexts, random.zipf(classes, contexts.shape())}, {labels, random.zipf(classes, labels.shape())}};
   };
-  return time_training(output_loss(hidden, labels, classes, 64, flags), SGD(0.1), 1024, batch, flags);
+  return time_training(output_loss(hidden, labels, classes, 64, flags), SGD(0.1), cycled(1024, batch), flags);
 }
 
 Result embedding(const Flags& flags) {
@@ -117,9 +121,9 @@ Result embedding(const Flags& flags) {
 
   RandomIds random;
   const auto batch = [&] {
-    return Feeds{{ids, random.uniform(hot_rows, ids.shape())}, {labels, random.uniform(2, labels.shape())}};
+    return Feeds{{ids, random.uniform(flags.rows, ids.shape())}, {labels, random.uniform(2, labels.shape())}};
   };
-  Result result = time_training(mean(softmax_cross_entropy(logits, labels)), optimizer, 256, batch, flags);
+  Result result = time_training(mean(softmax_cross_entropy(logits, labels)), optimizer, batch, flags);
   result.extra["table_mb"] = static_cast<double>(flags.rows * dimensions * sizeof(float)) / (1 << 20);
   return result;
 }

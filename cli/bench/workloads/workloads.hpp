@@ -26,9 +26,6 @@ struct ClusterFlags {
   bool insecure = false;
 };
 
-/// The rows of its table that `embedding` looks up, however many it has.
-inline constexpr std::int64_t hot_rows = 12'000;
-
 /// Each workload reads its own part.
 struct Flags {
   int threads = 2;
@@ -40,7 +37,7 @@ struct Flags {
   int size = 4096;
   std::int64_t block = BlockOptions().block;
   std::string softmax = "full";
-  std::int64_t rows = hot_rows;
+  std::int64_t rows = 12'000;
   std::string optimizer = "adam";
   std::string text = "/usr/share/dictd/gcide.dict.dz";
   std::string model = "scalar";
@@ -72,7 +69,7 @@ Result cnn(const Flags& flags);
 Result lstm(const Flags& flags);
 /// Steps that predict one of 50,000 words from the mean of its two neighbours' vectors.
 Result cbow(const Flags& flags);
-/// Steps of a classifier of bags of ids, which touch few rows of a table.
+/// Steps of a classifier of bags of ids, which are drawn anew for each step, from the whole table.
 Result embedding(const Flags& flags);
 /// Epochs of the `word2vec` job's CBOW, with the time to assemble each batch. The first warms up.
 Result word2vec(const Flags& flags);
