@@ -10,6 +10,7 @@
 #include "ops/failure.hpp"
 #include "ops/kernel.hpp"
 #include "ops/passes/passes.hpp"
+#include "ops/passes/propagate_constants.hpp"
 #include "ops/passes/rewriter.hpp"
 #include "ops/sparse/ids.hpp"
 #include "ops/sparse/ops.hpp"
@@ -103,7 +104,8 @@ class Specializer {
     }
     if (const Tensor truth = constant_truth(node); truth.has_value()) return {add_constant(truth, node.place)};
     if (node.op == &sparse_op) node.op = &find_op("scatter_add");
-    rewrite_regions(node, [&](const Program& region) { return specialize(region, node); });
+    sink_constants(node, out_);
+    rewrite_regions(node, specialize);
     return add(std::move(node));
   }
 
@@ -114,19 +116,11 @@ class Specializer {
     return results;
   }
 
-  /// The region, with the constant scalars that it captures put inside it.
-  Program specialize(const Program& region, const Node& owner) const {
-    const std::span inputs = std::span(owner.inputs).last(region.parameters.size());
-    const std::int64_t first_captured =
-        owner.op == &loop_op ? owner.attributes.integer("carried") + owner.attributes.integer("scanned") : 0;
+  static Program specialize(const Program& region) {
     Specializer inner;
     Ports arguments;
-    arguments.reserve(inputs.size());
+    arguments.reserve(region.parameters.size());
     for (const std::int32_t id : region.parameters) arguments.push_back(inner.add_parameter(region.spec({id, 0})));
-    for (auto i = static_cast<std::size_t>(first_captured); i < inputs.size(); ++i) {
-      const Tensor scalar = scalar_at(inputs[i]);
-      if (scalar.has_value()) arguments[i] = inner.add_constant(scalar, owner.place);
-    }
     Ports results = inner.copy(region, arguments);
     return std::move(inner).finish(std::move(results));
   }

@@ -6,6 +6,8 @@
 #include "ops/device_name.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
+#include "ops/literal.hpp"
+#include "ops/math/batch_axes.hpp"
 #include "ops/sparse/ops.hpp"
 #include "ops/state.hpp"
 
@@ -62,6 +64,8 @@ Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes
     }
     for (const Value& control : controls) node.controls.push_back(own_port(control).node);
     node.outputs = op.shape(specs, node.attributes);
+    // A node with an origin is part of a gradient or of a stored model, which the user has no way to rewrite.
+    if (op.elementwise != nullptr && origin_ == nullptr) require_aligned_batches(specs);
     for (const Spec& output : node.outputs) output.shape.elements();  // Throws if it is too large.
     if (node.outputs.empty()) fail("its shape rule gave no output");
   } catch (const std::exception&) {
@@ -70,7 +74,7 @@ Values GraphStore::add(const Op& op, const Values& inputs, Attributes attributes
   if (auto on_rows = keep_sparse(*this, op, inputs, node.attributes, line, controls)) return std::move(*on_rows);
   // Variables, placeholders and constants belong to the whole graph, wherever they are declared.
   const bool declared = controls.empty() && (&op == &variable_op || &op == &placeholder_op || &op == &constant_op);
-  if (!declared && !open_regions_.empty()) node.region = open_regions_.back();
+  if ((!declared || is_literal(node)) && !open_regions_.empty()) node.region = open_regions_.back();
   Values outputs;
   for (std::int32_t i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back(value({size(), i}));
   nodes_.push_back(std::move(node));
@@ -152,7 +156,9 @@ void refuse(SourceLine line, std::string_view op, std::string_view reason) {
 Value resolve(const Operand& operand, const Value& like, std::string_view op, SourceLine line) {
   if (const auto* value = std::get_if<Value>(&operand.content)) return *value;
   try {
-    return like.graph().constant(number_as(like.dtype(), operand), line);
+    Attributes attributes{{"value", number_as(like.dtype(), operand)}};
+    attributes.set(literal_attribute, as_attribute(true));
+    return GraphStore::of(like).add(constant_op, {}, std::move(attributes), line)[0];
   } catch (const InvalidArgument& error) {
     refuse(line, op, error.what());
   }
@@ -201,6 +207,7 @@ Program extract_program(const GraphStore& store, std::span<const Port> arguments
     renumbered[id] = static_cast<std::int32_t>(program.nodes.size());
     Node& node = program.nodes.emplace_back(store.node(id));
     node.region = 0;
+    if (is_literal(node)) node.attributes = {{"value", node.attributes.get<Tensor>("value")}};
     for (Port& input : node.inputs) input = translate(input);
     for (std::int32_t& control : node.controls) control = renumbered.at(control);
   }

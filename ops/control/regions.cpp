@@ -119,7 +119,7 @@ void RegionBuilder::find_uses(Region& region, std::int32_t id) {
     const Port port = open.back();
     open.pop_back();
     const Node& node = store_.node(port.node);
-    if (!seen.insert(port).second || node.op == &constant_op) continue;
+    if (!seen.insert(port).second) continue;
     if (node.region == id) {
       open.insert(open.end(), node.inputs.begin(), node.inputs.end());
       for (const std::int32_t control : node.controls) open.push_back({control, 0});

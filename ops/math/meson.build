@@ -1,5 +1,6 @@
 library_sources += files(
   'arithmetic.cpp',
+  'batch_axes.cpp',
   'elementwise.cpp',
   'functions.cpp',
   'fused.cpp',

@@ -6,6 +6,7 @@ library_sources += files(
   'mask_before_spreading.cpp',
   'merge_duplicates.cpp',
   'passes.cpp',
+  'propagate_constants.cpp',
   'reuse_products.cpp',
   'rewriter.cpp',
 )

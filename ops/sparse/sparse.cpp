@@ -12,6 +12,7 @@
 
 #include "ops/array/axes.hpp"
 #include "ops/array/take.hpp"
+#include "ops/literal.hpp"
 #include "ops/sparse/ids.hpp"
 #include "ops/sparse/ops.hpp"
 #include "ops/state.hpp"
@@ -33,9 +34,9 @@ SparseRows terms_of(const Value& sparse) {
   return {store.value(node.inputs[1]), store.value(node.inputs[0])};
 }
 
-std::optional<double> constant_number(const Value& value) {
+std::optional<double> literal_number(const Value& value) {
   const Node& node = node_of(value);
-  if (node.op != &constant_op || value.shape().rank() != 0) return std::nullopt;
+  if (!is_literal(node)) return std::nullopt;
   return node.attributes.get<Tensor>("value").item();
 }
 
@@ -95,7 +96,7 @@ struct Use {
       return std::equal(shape.begin(), shape.end(), row.end() - shape.rank(),
                         [](std::int64_t own, std::int64_t size) { return own == 1 || own == size; });
     };
-    const auto bound = [&](std::size_t i) { return constant_number(inputs[i]); };
+    const auto bound = [&](std::size_t i) { return literal_number(inputs[i]); };
     const std::size_t other = inputs[0].is(sparse) ? 1 : 0;
     if (op.name == "multiply") return inputs[other].is(sparse) || same_for_all_rows(inputs[other]);
     if (op.name == "divide") return other == 1 && same_for_all_rows(inputs[1]);
