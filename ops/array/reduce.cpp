@@ -188,21 +188,26 @@ Value as_bool(const Value& x, SourceLine line) {
   return !x.has_value() || x.dtype() == boolean ? x : not_equal(x, 0, line);
 }
 
+/// The ops keep the type of their input, as stored models expect, so integers and bools are converted first.
+Value widened(const Value& x, DType wide, SourceLine line) {
+  return !x.has_value() || is_floating(x.dtype()) ? x : cast(x, wide, line);
+}
+
 }  // namespace
 }  // namespace detail
 
 using detail::reduce;
 
 Value sum(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
-  return reduce(detail::sum_op, x, axis, keepdims, line);
+  return reduce(detail::sum_op, detail::widened(x, int64, line), axis, keepdims, line);
 }
 
 Value mean(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
-  return reduce(detail::mean_op, x, axis, keepdims, line);
+  return reduce(detail::mean_op, detail::widened(x, float64, line), axis, keepdims, line);
 }
 
 Value prod(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {
-  return reduce(detail::prod_op, x, axis, keepdims, line);
+  return reduce(detail::prod_op, detail::widened(x, int64, line), axis, keepdims, line);
 }
 
 Value max(const Value& x, const Axes& axis, bool keepdims, SourceLine line) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/linalg.hpp>
+#include <tensact/ops/math.hpp>
 #include <type_traits>
 
 #include "ops/array/like.hpp"
@@ -157,6 +158,12 @@ Value product(const Side& a, const Side& b, SourceLine line) {
 }  // namespace
 }  // namespace detail
 
-Value matmul(const Value& a, const Value& b, SourceLine line) { return detail::product({a}, {b}, line); }
+Value matmul(const Value& a, const Value& b, SourceLine line) {
+  // Hardly a sum of products of bytes fits in a byte. The op keeps the type of its inputs, as stored models expect.
+  if (a.has_value() && b.has_value() && a.dtype() == uint8 && b.dtype() == uint8) {
+    return detail::product({cast(a, int64, line)}, {cast(b, int64, line)}, line);
+  }
+  return detail::product({a}, {b}, line);
+}
 
 }  // namespace tensact

@@ -23,17 +23,17 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 
 def sum(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """The sum, pairwise and in an order that depends on the shape alone. Not for bool; integers wrap around."""
+    """The sum, pairwise and in an order that depends on the shape alone. Of integers or bools, it is int64."""
     return build("sum", x, axis, keepdims)
 
 
 def prod(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """The product. Not for bool; integers wrap around."""
+    """The product. Of integers or bools, it is int64."""
     return build("prod", x, axis, keepdims)
 
 
 def mean(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """For floating types only. The mean of nothing is NaN."""
+    """Of integers or bools, it is float64. The mean of nothing is NaN."""
     return build("mean", x, axis, keepdims)
 
 

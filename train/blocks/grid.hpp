@@ -103,4 +103,7 @@ struct BlockGrid {
 /// Refuses a grid of too many blocks.
 void check_block_count(double count, SourceLine line);
 
+/// What `matmul` gives for two factors of this type.
+inline DType product_type(DType factors) { return factors == uint8 ? int64 : factors; }
+
 }  // namespace tensact::detail

@@ -13,6 +13,7 @@
 #include <tensact/train/block_matrix.hpp>
 #include <thread>
 
+#include "train/blocks/grid.hpp"
 #include "train/blocks/product.hpp"
 #include "train/blocks/tiling.hpp"
 #include "train/refuse.hpp"
@@ -173,7 +174,7 @@ FileProduct matmul_files(const std::filesystem::path& a, const std::filesystem::
   const detail::FileOperand right{b, NpyMatrix::open(b), options.transpose_b};
   detail::check_operands(left, right, output);
   if (options.workers < 0) detail::refuse("there can't be {} workers", options.workers);
-  const DType dtype = left.file.dtype();
+  const DType dtype = detail::product_type(left.file.dtype());
   const Shape shape{left.size(0), right.size(1)};
   const std::int64_t fewest = std::min({left.file.shape().elements(), right.file.shape().elements(), shape.elements()});
   FileProduct report{{dtype, shape}, left.size(1), detail::block_side(options, dtype, fewest)};

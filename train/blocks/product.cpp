@@ -198,7 +198,7 @@ BlockGrid multiply(const BlockGrid& a, const BlockGrid& b, const std::vector<std
     shares[i].build(dependencies, first_pieces, sums);
   }
 
-  BlockGrid result{a.graph, a.dtype, a.rows, b.columns};
+  BlockGrid result{a.graph, product_type(a.dtype), a.rows, b.columns};
   for (std::size_t row = 0; row < sums.size(); ++row) {
     for (std::size_t column = 0; column < sums[row].size(); ++column) {
       const Value& sum = sums[row][column];

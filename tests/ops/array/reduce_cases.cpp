@@ -26,11 +26,10 @@ const OpTable sums("sums", [] {
        {reals({2}, {0, 0}), reals({0}, {})}},
       {"infinities", [](In x) { return sum(x[0], 1); }, {reals({2, 2}, {inf, 1, inf, -inf})},
        {reals({2}, {inf, not_a_number})}, {.gradients = {reals({2, 2}, {1, 1, 1, 1})}}},
-      {"integers_wrap", [](In x) { return Values{sum(x[0]), sum(x[1]), sum(x[2])}; },
+      {"integers_widen", [](In x) { return Values{sum(x[0]), sum(x[1]), sum(x[2])}; },
        {typed(int32, {2}, {2147483647, 1}), typed(uint8, {2}, {200, 100}), integers({2}, {1LL << 60, 1})},
-       {typed(int32, {}, {-2147483648}), typed(uint8, {}, {44}), integers({}, {(1LL << 60) + 1})}},
-      {"bool", [](In x) { return sum(x[0]); }, {bools({1}, {1})}, {},
-       {.error = "sum: it needs numbers, not bool; use cast"}},
+       {integers({}, {2147483648}), integers({}, {300}), integers({}, {(1LL << 60) + 1})}},
+      {"bool", [](In x) { return sum(x[0]); }, {bools({3}, {1, 0, 1})}, {integers({}, {2})}},
       {"no_such_axis", [](In x) { return sum(x[0], -3); }, {matrix()}, {}, {.error = "no axis -3 in 2 dimensions"}},
       {"repeated_axis", [](In x) { return sum(x[0], {1, -1}); }, {matrix()}, {}, {.error = "axis 1 is named twice"}},
   };
@@ -44,7 +43,7 @@ const OpTable means("means", [] {
        {reals({1, 3, 1}, {3.5, 5.5, 7.5})}},
       {"of_one", [](In x) { return mean(x[0], 0); }, {reals({1, 2}, {3, 4})}, {reals({2}, {3, 4})}},
       {"of_nothing", [](In x) { return mean(x[0], 0); }, {reals({0, 1}, {})}, {reals({1}, {not_a_number})}},
-      {"integers", [](In x) { return mean(x[0]); }, {matrix(int32)}, {}, {.error = "not int32; use cast"}},
+      {"integers", [](In x) { return mean(x[0]); }, {matrix(int32)}, {reals({}, {3.5})}, {.keep_types = true}},
   };
 });
 
@@ -55,7 +54,8 @@ const OpTable products("products", [] {
        {reals({4, 3}, {2, 0, 3, 0, 2, 0, 0, 0, 0, 1, 0.5, -1})}, {reals({4, 1}, {0, 0, 0, -0.5})}, twice},
       {"empty", [](In x) { return prod(x[0]); }, {reals({2, 0}, {})}, {reals({}, {1})}},
       {"integers", [](In x) { return prod(x[0], 0); }, {integers({2, 2}, {-3, 2, 4, 5})}, {integers({2}, {-12, 10})}},
-      {"bool", [](In x) { return prod(x[0]); }, {bools({1}, {1})}, {}, {.error = "use cast"}},
+      {"bytes_widen", [](In x) { return prod(x[0]); }, {typed(uint8, {2}, {200, 100})}, {integers({}, {20000})}},
+      {"bool", [](In x) { return prod(x[0]); }, {bools({2}, {1, 1})}, {integers({}, {1})}},
   };
 });
 

@@ -67,7 +67,7 @@ const OpTable matmuls("matmul", [] {
        product,
        {typed(int32, {2}, {65536, -3}), typed(int32, {2}, {65537, 5})},
        {typed(int32, {}, {65521})}},
-      {"uint8_wraps", product, {typed(uint8, {2}, {200, 3}), typed(uint8, {2}, {2, 5})}, {typed(uint8, {}, {159})}},
+      {"uint8_widens", product, {typed(uint8, {2}, {200, 3}), typed(uint8, {2}, {2, 5})}, {integers({}, {415})}},
       refused("inner_sizes", noise({2, 3}), noise({4, 2}), "inner sizes differ: [2, 3] x [4, 2]"),
       refused("batch_sizes", noise({2, 1, 1}), noise({3, 1, 1}), "do not broadcast: [2, 1, 1] x [3, 1, 1]"),
       refused("scalar", noise({}), noise({1}), "scalar"),
