@@ -1,6 +1,13 @@
 // With the patch of each window as a row of a matrix, a convolution is that matrix times the filter. Each thread makes
 // the matrix a tile at a time, so it never leaves the cache.
+//
+// That product, with zeros for the padding, also defines what becomes of infinities and NaNs. Winograd's method mixes
+// neighbours, and the depthwise loops skip the padding, so both hand over to it where something is not finite.
 #include "ops/image/convolve.hpp"
+
+#include <cmath>
+#include <limits>
+#include <utility>
 
 #include "ops/array/fold.hpp"
 #include "ops/image/sweep.hpp"
@@ -141,17 +148,39 @@ void multiply_runs(const Convolution& conv, Index runs, const T* images, const T
   });
 }
 
-}  // namespace
+template <class T>
+bool are_finite(const T* numbers, Index count) {
+  // Without an early exit, this vectorizes.
+  int found = 0;
+  for (Index i = 0; i < count; ++i) found |= std::abs(numbers[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
+  return found == 0;
+}
+
+Index filter_size(const Convolution& conv) { return patch_size(conv.sweep) * conv.outputs; }
+Index input_size(const Convolution& conv) {
+  return conv.sweep.rows.input * conv.sweep.columns.input * conv.sweep.channels;
+}
+Index output_size(const Convolution& conv) { return conv.sweep.rows.output * conv.sweep.columns.output * conv.outputs; }
+
+/// Calls `redo(convolution of one image, its number)` where an image's `size` results are not all finite. The others
+/// keep their bits, as they would in any other batch.
+template <class T, class Redo>
+void redo_images(Convolution conv, const T* results, Index size, const Redo& redo) {
+  const Index batch = std::exchange(conv.sweep.batch, 1);
+  for (Index image = 0; image < batch; ++image) {
+    if (!are_finite(results + image * size, size)) redo(conv, image);
+  }
+}
+
+/// False only if every window has a tap in the image.
+bool may_miss_image(const Sweep& axis) {
+  return axis.dilation > axis.input || axis.before > (axis.window - 1) * axis.dilation ||
+         (axis.output - 1) * axis.stride - axis.before >= axis.input;
+}
 
 template <class T>
-void convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
-  if (winograd::suits(conv)) return winograd::convolve(conv, images, filter, pixels, parallel);
+void multiply_patches(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
   const ImageSweep& sweep = conv.sweep;
-  if (is_depthwise(conv)) {
-    for_pixels(sweep, parallel,
-               [&](const Band& band) { image_loop<T>().depthwise(sweep, band, images, filter, pixels); });
-    return;
-  }
   const Index wanted = wanted_pieces(conv, parallel);
   const Index runs = std::min(divide_up(wanted, conv.groups), divide_up(pixels_of(sweep), least_rows));
   const Index slices = output_slices(conv, runs * conv.groups, wanted);
@@ -173,14 +202,8 @@ void convolve(const Convolution& conv, const T* images, const T* filter, T* pixe
 }
 
 template <class T>
-void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
-  if (winograd::suits(conv)) return winograd::image_gradient(conv, pixels, filter, images, parallel);
+void spread_patches(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
   const ImageSweep& sweep = conv.sweep;
-  if (is_depthwise(conv)) {
-    sum_by_bands(sweep, cached_bands(sweep), images, parallel,
-                 [&](const Band& band) { image_loop<T>().add_depthwise_image(sweep, band, pixels, filter, images); });
-    return;
-  }
   // Bands within an image repeat some work, so there are only as many as the threads need.
   const Index wanted =
       std::min({wanted_pieces(conv, parallel), std::max<Index>(sweep.batch, 2 * Index{parallel.threads()}),
@@ -204,26 +227,71 @@ void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T
   });
 }
 
+/// Makes `filter` the sum of the filters that `fill(runs, sums)` gives.
+template <class T, class Fill>
+void sum_runs(const Convolution& conv, T* filter, const Parallel& parallel, const Fill& fill) {
+  const Index runs = partial_sums(conv);
+  if (runs == 1) return fill(runs, filter);
+  Tensor partial(dtype_of<T>, {runs, filter_size(conv)});
+  fill(runs, partial.mutable_values<T>().data());
+  const Tensor total = fold(Fold::sum, std::move(partial), {1, filter_size(conv)}, parallel);
+  std::ranges::copy(total.values<T>(), filter);
+}
+
+}  // namespace
+
+template <class T>
+void convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
+  if (winograd::suits(conv)) {
+    if (winograd::convolve(conv, images, filter, pixels, parallel)) return;
+    redo_images(conv, pixels, output_size(conv), [&](const Convolution& one, Index image) {
+      multiply_patches(one, images + image * input_size(conv), filter, pixels + image * output_size(conv), parallel);
+    });
+  } else if (is_depthwise(conv) && are_finite(filter, filter_size(conv))) {
+    for_pixels(conv.sweep, parallel,
+               [&](const Band& band) { image_loop<T>().depthwise(conv.sweep, band, images, filter, pixels); });
+  } else {
+    multiply_patches(conv, images, filter, pixels, parallel);
+  }
+}
+
+template <class T>
+void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
+  const ImageSweep& sweep = conv.sweep;
+  if (winograd::suits(conv)) {
+    if (winograd::image_gradient(conv, pixels, filter, images, parallel)) return;
+    redo_images(conv, images, input_size(conv), [&](const Convolution& one, Index image) {
+      spread_patches(one, pixels + image * output_size(conv), filter, images + image * input_size(conv), parallel);
+    });
+  } else if (is_depthwise(conv)) {
+    sum_by_bands(sweep, cached_bands(sweep), images, parallel,
+                 [&](const Band& band) { image_loop<T>().add_depthwise_image(sweep, band, pixels, filter, images); });
+  } else {
+    spread_patches(conv, pixels, filter, images, parallel);
+  }
+}
+
 template <class T>
 void filter_gradient(const Convolution& conv, const T* images, const T* pixels, T* filter, const Parallel& parallel) {
-  const Index runs = partial_sums(conv);
-  const Index size = patch_size(conv.sweep) * conv.outputs;
-  Tensor partial(dtype_of<T>, {runs == 1 ? 0 : runs, size});
-  T* const sums = runs == 1 ? filter : partial.mutable_values<T>().data();
+  const ImageSweep& sweep = conv.sweep;
+  const Index size = filter_size(conv);
   if (is_depthwise(conv)) {
-    parallel.parallel_for(runs, [&](Index run) {
-      std::fill_n(sums + run * size, size, T{0});
-      const Band band{.pixels = part_of(pixels_of(conv.sweep), runs, run)};
-      image_loop<T>().add_depthwise_filter(conv.sweep, band, images, pixels, sums + run * size);
+    sum_runs(conv, filter, parallel, [&](Index runs, T* sums) {
+      parallel.parallel_for(runs, [&](Index run) {
+        std::fill_n(sums + run * size, size, T{0});
+        const Band band{.pixels = part_of(pixels_of(sweep), runs, run)};
+        image_loop<T>().add_depthwise_filter(sweep, band, images, pixels, sums + run * size);
+      });
     });
+    const bool read_all = !may_miss_image(sweep.rows) && !may_miss_image(sweep.columns);
+    if (are_finite(filter, size) && (read_all || are_finite(pixels, sweep.batch * output_size(conv)))) return;
   } else if (winograd::suits(conv)) {
-    winograd::filter_gradients(conv, runs, images, pixels, sums, parallel);
-  } else {
-    multiply_runs(conv, runs, images, pixels, sums, parallel);
+    sum_runs(conv, filter, parallel,
+             [&](Index runs, T* sums) { winograd::filter_gradients(conv, runs, images, pixels, sums, parallel); });
+    if (are_finite(filter, size)) return;
   }
-  if (runs == 1) return;
-  const Tensor total = fold(Fold::sum, std::move(partial), {1, size}, parallel);
-  std::ranges::copy(total.values<T>(), filter);
+  sum_runs(conv, filter, parallel,
+           [&](Index runs, T* sums) { multiply_runs(conv, runs, images, pixels, sums, parallel); });
 }
 
 template void convolve(const Convolution&, const float*, const float*, float*, const Parallel&);

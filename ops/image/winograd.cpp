@@ -2,6 +2,8 @@
 // back, all in its cache.
 #include "ops/image/winograd.hpp"
 
+#include <atomic>
+
 #include "ops/buffer_pool.hpp"
 #include "ops/image/sweep.hpp"
 #include "ops/image/winograd_loops.hpp"
@@ -68,7 +70,7 @@ void for_pieces(std::int64_t count, const Parallel& parallel, const Body& body) 
 
 /// A `turned` filter is flipped, and has its inputs and outputs swapped.
 template <class T>
-void multiply_blocks(const Blocks& blocks, const T* from, const T* filter, bool turned, T* to,
+bool multiply_blocks(const Blocks& blocks, const T* from, const T* filter, bool turned, T* to,
                      const Parallel& parallel) {
   const std::int64_t inputs = blocks.input.channels;
   const std::int64_t outputs = blocks.output.channels;
@@ -79,6 +81,7 @@ void multiply_blocks(const Blocks& blocks, const T* from, const T* filter, bool 
   const std::int64_t size = std::min(blocks.per_tile(sizeof(T)), share);
   const std::int64_t tiles = divide_up(blocks.count, size);
   const std::int64_t pieces = std::min<std::int64_t>(tiles, 16 * parallel.threads());
+  std::atomic<bool> finite = true;
   for_pieces(pieces, parallel, [&](std::int64_t piece, const Parallel& threads) {
     const Planes<T> factors(size, inputs);
     const Planes<T> products(size, outputs);
@@ -96,9 +99,10 @@ void multiply_blocks(const Blocks& blocks, const T* from, const T* filter, bool 
                  .c_stride = outputs},
                 threads);
       }
-      transforms<T>().to_output(blocks.output, tile, products[0], to, products.step());
+      if (!transforms<T>().to_output(blocks.output, tile, products[0], to, products.step())) finite = false;
     }
   });
+  return finite;
 }
 
 /// The sweep from the output back to the input.
@@ -120,15 +124,15 @@ bool suits(const Convolution& conv) {
 }
 
 template <class T>
-void convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
-  multiply_blocks({conv.sweep, conv.outputs}, images, filter, false, pixels, parallel);
+bool convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel) {
+  return multiply_blocks({conv.sweep, conv.outputs}, images, filter, false, pixels, parallel);
 }
 
 template <class T>
-void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
+bool image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel) {
   const ImageSweep& sweep = conv.sweep;
   const ImageSweep back{sweep.batch, reversed(sweep.rows), reversed(sweep.columns), conv.outputs};
-  multiply_blocks({back, sweep.channels}, pixels, filter, true, images, parallel);
+  return multiply_blocks({back, sweep.channels}, pixels, filter, true, images, parallel);
 }
 
 template <class T>
@@ -166,10 +170,10 @@ void filter_gradients(const Convolution& conv, std::int64_t runs, const T* image
   });
 }
 
-template void convolve(const Convolution&, const float*, const float*, float*, const Parallel&);
-template void convolve(const Convolution&, const double*, const double*, double*, const Parallel&);
-template void image_gradient(const Convolution&, const float*, const float*, float*, const Parallel&);
-template void image_gradient(const Convolution&, const double*, const double*, double*, const Parallel&);
+template bool convolve(const Convolution&, const float*, const float*, float*, const Parallel&);
+template bool convolve(const Convolution&, const double*, const double*, double*, const Parallel&);
+template bool image_gradient(const Convolution&, const float*, const float*, float*, const Parallel&);
+template bool image_gradient(const Convolution&, const double*, const double*, double*, const Parallel&);
 template void filter_gradients(const Convolution&, std::int64_t, const float*, const float*, float*, const Parallel&);
 template void filter_gradients(const Convolution&, std::int64_t, const double*, const double*, double*,
                                const Parallel&);

@@ -1,6 +1,6 @@
 // Convolutions with a 3 x 3 filter by Winograd's method, which needs 4 multiplies where a plain sum needs 9.
 //
-// It rounds otherwise than a plain sum, and an infinity may become a NaN in the pixels next to those that it reaches.
+// It rounds otherwise than a plain sum, and it turns infinities into NaNs. So only a result that is finite counts.
 #pragma once
 
 #include "ops/image/convolve.hpp"
@@ -10,10 +10,11 @@ namespace tensact::detail::winograd {
 /// Whether the method applies and pays. The batch has no say, so an image gets the same bits in any batch.
 bool suits(const Convolution& conv);
 
+/// These two return true only if all of the result is finite.
 template <class T>
-void convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel);
+bool convolve(const Convolution& conv, const T* images, const T* filter, T* pixels, const Parallel& parallel);
 template <class T>
-void image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel);
+bool image_gradient(const Convolution& conv, const T* pixels, const T* filter, T* images, const Parallel& parallel);
 /// Fills `sums` with one filter for each of `runs` parts of the batch. Their sum is the filter's gradient.
 template <class T>
 void filter_gradients(const Convolution& conv, std::int64_t runs, const T* images, const T* pixels, T* sums,

@@ -99,14 +99,22 @@ template <class T, int Size, auto Mix>
 }
 
 template <class T>
-[[gnu::flatten]] void to_output(const BlockGrid& grid, Stretch blocks, const T* planes, T* images, Index step) {
+[[gnu::flatten]] bool to_output(const BlockGrid& grid, Stretch blocks, const T* planes, T* images, Index step) {
+  // 0 times a number is 0 unless that is not finite.
+  T zeros[simd::lanes<T>] = {};
   for_blocks<T, 2>(grid, blocks, [&]<class V>(const Square<2>& square, Lanes<V> lanes, Index row) {
+    V total{};
     transform<V, 4, 2>(
         unmix_output, [&](int plane) { return lanes.load(planes + plane * step + row); },
         [&](int pixel, V value) {
+          total += value;
           if (square.has(pixel)) lanes.store(images + square.offset(pixel), value);
         });
+    Lanes<V>{0}.add(&zeros[0], total * 0);
   });
+  T sum = 0;
+  for (const T zero : zeros) sum += zero;
+  return sum == 0;
 }
 
 template <class T>
