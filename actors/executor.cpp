@@ -24,7 +24,7 @@ struct Executor::Impl {
         settings{.check_numerics = options.check_numerics,
                  .trace = trace ? std::filesystem::absolute(options.trace) : ""},
         session(graph, std::move(runtime), with_device(std::move(topology), options.device),
-                options.passes && !options.check_numerics) {}
+                options.passes && !options.check_numerics, options.training) {}
 
   std::vector<Tensor> run(std::span<const Value> fetches, std::span<const Feed> feeds, const RunOptions& options,
                           SourceLine line) {

@@ -15,6 +15,7 @@ library_sources += files(
   'state.cpp',
   'summary.cpp',
   'tensor.cpp',
+  'training_flag.cpp',
   'update_rule.cpp',
 )
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <tensact/ops/training_flag.hpp>
 #include <tensact/train/layers.hpp>
 
 #include "train/refuse.hpp"
@@ -28,6 +29,12 @@ inline void require_flag(std::string_view layer, const Flag& training, SourceLin
   if (value != nullptr && (!value->has_value() || value->dtype() != boolean || value->shape().rank() != 0)) {
     refuse_at(line, "{}: `training` must be a bool scalar, not {}", layer, describe_value(*value));
   }
+}
+
+/// The bool scalar of a flag that is no plain bool, for a layer on `x`.
+inline Value value_of(const Flag& training, const Value& x, SourceLine line) {
+  const Value* own = std::get_if<Value>(&training.content);
+  return own != nullptr ? *own : training_flag(x.graph(), line);
 }
 
 }  // namespace tensact::detail

@@ -65,7 +65,7 @@ Value dropout(const Value& x, double rate, const Flag& training, SourceLine line
   const auto choose = [&](double in_training, double otherwise) -> Operand {
     if (training.is(true)) return in_training;
     const Value number = x.graph().constant(Tensor::full(x.dtype(), {}, in_training), line);
-    return where(std::get<Value>(training.content), number, otherwise, line);
+    return where(detail::value_of(training, x, line), number, otherwise, line);
   };
   const Value keeps = greater_equal(random_uniform_like(x, 0, 1, line), choose(rate, 0), line);
   return where(keeps, multiply(x, choose(rate == 1 ? 1 : 1 / (1 - rate), 1), line), 0, line);

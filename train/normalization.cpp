@@ -1,9 +1,14 @@
+// A sum of large equal numbers rounds, and dividing by their deviation, which is near 0, would blow that error up. So
+// each norm takes the mean of the differences from the first number, which are exact where numbers are close.
 #include <cmath>
+#include <limits>
 #include <tensact/ops/array.hpp>
 #include <tensact/ops/control_flow.hpp>
+#include <tensact/ops/gradients.hpp>
 #include <tensact/ops/graph.hpp>
 #include <tensact/ops/math.hpp>
 #include <tensact/train/layers.hpp>
+#include <vector>
 
 #include "train/layer_checks.hpp"
 
@@ -46,7 +51,11 @@ class Examples {
     count_ = cast(prod(slice(shape_of(x, line), {{.stop = -1}}, line), {}, false, line), x.dtype(), line);
   }
 
-  /// 0 for an empty batch.
+  /// Both are 0 for an empty batch.
+  Value first(const Value& x) const {
+    const Value one = slice(x, std::vector<Slice>(axes_.size(), {.stop = 1}), line_);
+    return stop_gradient(sum(one, axes_, false, line_), line_);
+  }
   Value mean(const Value& x) const { return divide(sum(x, axes_, false, line_), maximum(count_, 1, line_), line_); }
   Value unbiased(const Value& variance) const {
     return multiply(variance, divide(count_, maximum(subtract(count_, 1, line_), 1, line_), line_), line_);
@@ -63,7 +72,17 @@ class Examples {
 /// and from the value that it has by then.
 Value move_towards(const Variable& running, const Value& observed, const Value& valid, double momentum,
                    SourceLine line) {
-  const auto rule = [momentum](Update& u) { u.set(u.value(), u.value() + momentum * (u.gradient() - u.value())); };
+  // Within a few roundings of a steady statistic, a step is too small to count. What would be left of the mean would
+  // be divided by a deviation near 0, so the last step goes all the way.
+  const double epsilon =
+      running.dtype() == float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+  const double near = momentum > 0 ? 128 * epsilon : 0;
+  const auto rule = [momentum, near](Update& u) {
+    const Value distance = u.gradient() - u.value();
+    const Value next = u.value() + momentum * distance;
+    const Value is_stuck = logical_and(equal(next, u.value()), abs(distance) <= near * abs(u.value()));
+    u.set(u.value(), where(is_stuck, u.gradient(), next));
+  };
   return running.update(where(valid, observed, running, line), "batch_norm", rule, line);
 }
 
@@ -87,11 +106,13 @@ Value batch_norm(const Value& x, const Flag& training, const std::string& name, 
     return rescale(subtract(x, running_mean, line), factor, name, options.affine, line);
   }
 
+  const Value flag = training.is(true) ? Value() : detail::value_of(training, x, line);
   const auto choose = [&](const Value& of_batch, const Value& running) {
-    return training.is(true) ? of_batch : where(std::get<Value>(training.content), of_batch, running, line);
+    return training.is(true) ? of_batch : where(flag, of_batch, running, line);
   };
   const Examples examples(x, line);
-  const Value mean = examples.mean(x);
+  const Value origin = examples.first(x);
+  const Value mean = add(origin, examples.mean(subtract(x, origin, line)), line);
   const Value centered = subtract(x, choose(mean, running_mean), line);
   const Value variance = examples.mean(square(centered, line));
   const std::function<Value()> write = [&] {
@@ -101,16 +122,23 @@ Value batch_norm(const Value& x, const Flag& training, const std::string& name, 
                  line);
   };
   const std::function<Value()> skip = [&] { return group({mean}, line); };
-  const Value written = training.is(true) ? write() : cond(std::get<Value>(training.content), write, skip, line);
+  const Value written = training.is(true) ? write() : cond(flag, write, skip, line);
   // The output and all its gradients need this factor, so whatever uses the layer makes the writes happen.
   const Value factor = inverse_deviation(choose(variance, running_variance), options.epsilon, line);
   return rescale(centered, after({written}, factor, line), name, options.affine, line);
 }
 
+Value batch_norm(const Value& x, const std::string& name, const BatchNormOptions& options, SourceLine line) {
+  return batch_norm(x, Flag(), name, options, line);
+}
+
 Value layer_norm(const Value& x, const std::string& name, const LayerNormOptions& options, SourceLine line) {
   detail::require_channels("layer_norm", x, line);
   require_epsilon("layer_norm", options.epsilon, line);
-  const Value centered = subtract(x, mean(x, -1, true, line), line);
+  std::vector<Slice> first(x.shape().rank());
+  first.back().stop = 1;
+  const Value shifted = subtract(x, stop_gradient(slice(x, first, line), line), line);
+  const Value centered = subtract(shifted, mean(shifted, -1, true, line), line);
   const Value variance = mean(square(centered, line), -1, true, line);
   return rescale(centered, inverse_deviation(variance, options.epsilon, line), name, options.affine, line);
 }

@@ -2,6 +2,7 @@
 #include <iostream>
 #include <numeric>
 #include <tensact/ops/summary.hpp>
+#include <tensact/ops/training_flag.hpp>
 
 #include "train/job_plan.hpp"
 #include "train/mix.hpp"
@@ -36,10 +37,7 @@ void Trainer::bind_input(std::shared_ptr<const Dataset> dataset, std::span<Value
   plan_->dataset = std::move(dataset);
 }
 
-Value Trainer::training(SourceLine line) {
-  if (!plan_->training.has_value()) plan_->training = graph().placeholder("training", boolean, {}, line);
-  return plan_->training;
-}
+Value Trainer::training(SourceLine line) { return training_flag(graph(), line); }
 
 void Trainer::metric(const std::string& name, const Value& value, SourceLine line) {
   metric(name, value, nullptr, line);
@@ -106,7 +104,7 @@ Model JobPlan::model() const {
   const auto shuffled_batch = [this, examples](std::int64_t epoch, std::int64_t batch) {
     const std::int64_t first = batch * flags.batch_size;
     const auto rows = shuffled_rows(examples, flags.seed, epoch, first, std::min(flags.batch_size, examples - first));
-    return feeds_for(Split::train, dataset->draw(rows, random_bits(mix(flags.seed), epoch)));
+    return feeds_for(dataset->draw(rows, random_bits(mix(flags.seed), epoch)));
   };
   Signature exported = signature;
   if (!exported.mapping) exported.mapping = dataset->mapping();
@@ -129,13 +127,12 @@ void JobPlan::start() const {
   if (begin) begin();
 }
 
-Feeds JobPlan::feeds_for(Split split, std::vector<Tensor> columns) const {
+Feeds JobPlan::feeds_for(std::vector<Tensor> columns) const {
   if (columns.size() != inputs.size()) {
     refuse("the dataset gave {} columns instead of {}", columns.size(), inputs.size());
   }
   Feeds feeds;
   for (std::size_t i = 0; i < columns.size(); ++i) feeds.push_back({inputs[i], std::move(columns[i])});
-  if (training.has_value()) feeds.push_back({training, Tensor::scalar(split == Split::train)});
   return feeds;
 }
 
@@ -152,8 +149,7 @@ Metrics JobPlan::evaluate(Executor& executor) const {
   for (std::int64_t first = 0; first < examples; first += std::ssize(rows)) {
     rows.resize(static_cast<std::size_t>(std::min(batch_size, examples - first)));
     std::iota(rows.begin(), rows.end(), first);
-    const std::vector<Tensor> values =
-        executor.run(fetches, feeds_for(Split::test, dataset->gather(Split::test, rows)));
+    const std::vector<Tensor> values = executor.run(fetches, feeds_for(dataset->gather(Split::test, rows)));
     auto value = values.begin();
     for (const auto& [name, fetch] : metrics) means[name] += value++->item() * static_cast<double>(rows.size());
   }

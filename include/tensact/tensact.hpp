@@ -40,6 +40,7 @@
 #include <tensact/ops/sparse.hpp>
 #include <tensact/ops/summary.hpp>
 #include <tensact/ops/tensor.hpp>
+#include <tensact/ops/training_flag.hpp>
 #include <tensact/ops/value.hpp>
 #include <tensact/ops/variable.hpp>
 #include <tensact/train/block_matrix.hpp>

@@ -2,6 +2,7 @@
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/idx.hpp>
 #include <tensact/formats/tables.hpp>
+#include <tensact/ops/training_flag.hpp>
 #include <tensact/train/initializers.hpp>
 #include <tensact/train/layers.hpp>
 #include <tensact/train/losses.hpp>
@@ -16,6 +17,7 @@ namespace tensact::python {
 template <>
 struct Convert<Flag> {
   static Flag read(py::handle object) {
+    if (object.is_none()) return {};
     if (py::isinstance<py::bool_>(object)) return from_python<bool>(object);
     return from_python<Value>(object);
   }
@@ -58,6 +60,7 @@ void define_layers() {
            return conv(x, channels, window, name, {stride, padding, dilation, groups, initializer, bias}, line);
          });
   define("flatten", flatten);
+  define("training_flag", training_flag);
   define("dropout", dropout);
   define("batch_norm",
          [](const Value& x, const Flag& training, Name name, double momentum, double epsilon, bool affine,

@@ -122,7 +122,8 @@ class Executor(_Resource):
     On a `cluster`, variables go to its ps tasks, and ops run in this process, unless they name a device. With 0
     `threads`, it uses all cores. `passes` fold, merge and fuse ops, without changing values. `check_numerics` fails a
     run at the first NaN or infinity. `trace` is a file for a timeline, which Perfetto opens. `device` is where ops go
-    that name no processor: "cpu", "gpu", "gpu:1" or "emulator".
+    that name no processor: "cpu", "gpu", "gpu:1" or "emulator". `training` is the graph's `training_flag`, which
+    `dropout` and `batch_norm` follow, in runs that don't feed it.
     """
 
     def __init__(
@@ -135,8 +136,9 @@ class Executor(_Resource):
         check_numerics: bool = False,
         trace: PathLike | None = None,
         device: str = "cpu",
+        training: bool = True,
     ) -> None:
-        self._open = call("Executor", graph, cluster, threads, passes, check_numerics, trace, device)
+        self._open = call("Executor", graph, cluster, threads, passes, check_numerics, trace, device, training)
         self._cluster = cluster
 
     @classmethod

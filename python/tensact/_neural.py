@@ -1,4 +1,7 @@
-"""Neural ops, layers and initializers, with PyTorch's formulas and defaults. Images are NHWC and filters HWIO."""
+"""Neural ops, layers and initializers, with PyTorch's formulas. Images are NHWC and filters HWIO.
+
+`dense` and `conv` start as Keras's do, and the cells as PyTorch's.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
@@ -6,6 +9,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import DTypeLike
 
 from ._arrays import ShapeLike, as_dtype, float32, int64
+from ._errors import refusal
 from ._graph import Graph, Initializer
 from ._native import call
 from ._value import Operand, Value, as_values, beside, build, build_many
@@ -13,7 +17,7 @@ from ._value import Operand, Value, as_values, beside, build, build_many
 __all__ = [
     "GRUCell", "LSTMCell", "accuracy", "avg_pool", "batch_norm", "conv", "conv2d", "dense", "dropout", "flatten",
     "glorot_normal", "glorot_uniform", "he_normal", "he_uniform", "layer_norm", "log_softmax", "max_pool", "softmax",
-    "softmax_cross_entropy",
+    "softmax_cross_entropy", "training_flag",
 ]  # fmt: skip
 
 Size2d: TypeAlias = int | tuple[int, int]
@@ -114,22 +118,42 @@ def flatten(x: Value) -> Value:
     return build("flatten", x)
 
 
-def dropout(x: Value, rate: float, training: Value | bool = True) -> Value:
+def training_flag(graph: Graph) -> Value:
+    """The graph's one bool scalar that `dropout` and `batch_norm` follow unless they are given another.
+
+    It is true in the steps of `train` and of a job, and false for their metrics and in an exported model. Under your
+    own `Executor` it is that one's `training`, unless a run feeds it.
+    """
+    return Value(call("training_flag", graph), graph)
+
+
+def dropout(x: Value, rate: float, training: Value | bool | None = None) -> Value:
     """In training, zeroes each element with probability `rate` and divides the others by 1 - rate.
 
-    `training` is a bool, or a bool scalar with which each run decides.
+    It follows the graph's `training_flag`, unless `training` is a bool or a bool scalar of your own.
     """
     return build("dropout", x, rate, training)
 
 
 def batch_norm(
-    x: Value, training: Value | bool, name: str, *, momentum: float = 0.1, epsilon: float = 1e-5, affine: bool = True
+    x: Value,
+    training: Value | bool | str | None = None,
+    name: str | None = None,
+    *,
+    momentum: float = 0.1,
+    epsilon: float = 1e-5,
+    affine: bool = True,
 ) -> Value:
     """Gives each channel, along the last axis, mean 0 and variance 1, and then `* name/scale + name/bias`.
 
     In training it takes the batch's statistics, and moves `name/running_mean` and `name/running_variance` towards them.
-    Otherwise it takes those two.
+    Otherwise it takes those two. `batch_norm(x, name)` follows the graph's `training_flag`, and
+    `batch_norm(x, training, name)` a bool or a bool scalar of your own.
     """
+    if name is None and isinstance(training, str):
+        training, name = None, training
+    if not isinstance(name, str):
+        raise refusal("batch_norm", "it needs a name: write batch_norm(x, name) or batch_norm(x, training, name)")
     return build("batch_norm", x, training, name, momentum, epsilon, affine)
 
 

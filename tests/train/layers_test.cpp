@@ -233,6 +233,21 @@ BOOST_AUTO_TEST_CASE(a_step_of_many_contributions_moves_the_running_mean_once) {
   BOOST_TEST(number_in(result, "test_dropped") == 1000);
 }
 
+BOOST_AUTO_TEST_CASE(layers_without_a_flag_train_in_a_jobs_steps_and_not_in_its_metrics) {
+  const std::string result = result_of("--steps 1 --batch-size 101", [](Trainer& t) {
+    const auto [x] = t.input<1>(std::make_shared<Counting>());
+    BOOST_CHECK(t.training().is(training_flag(t.graph())));
+    const Value y = batch_norm(x, "layer", {.affine = false});
+    const Value kept = mean(dropout(ones_like(x), 1));
+    t.metric("mean", sum(after({y}, t.graph().variables().at(0))));
+    t.metric("kept", kept);
+    t.minimize(after({y}, kept) * t.graph().variable("w", Tensor::full(x.dtype(), {}, 1)), SGD{});
+  });
+  BOOST_TEST(number_in(result, "loss") == 0);
+  BOOST_TEST(number_in(result, "test_kept") == 1);
+  BOOST_CHECK_CLOSE(number_in(result, "test_mean"), 50 * 0.1, 1e-4);
+}
+
 BOOST_AUTO_TEST_CASE(a_jobs_flags_keep_its_schedule_and_its_clipping) {
   const std::string result = result_of("--steps 3 --optimizer sgd --learning-rate 8", [](Trainer& t) {
     t.input<1>(std::make_shared<Counting>());

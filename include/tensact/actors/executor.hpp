@@ -50,6 +50,8 @@ struct ExecutorOptions {
   /// Where ops and variables go that name no processor: "cpu", "gpu", "gpu:1", or "emulator", which is the GPU's code
   /// on threads of the CPU. Those of a ps task stay on its CPU.
   std::string device = "cpu";
+  /// The graph's `training_flag`, which `dropout` and `batch_norm` follow, in runs that don't feed it.
+  bool training = true;
 };
 
 /// A run that times out or is stopped ends once the kernels that have begun in this process return. Writes that had

@@ -1,4 +1,5 @@
-// Layers and metrics, built from ordinary ops.
+// Layers and metrics, built from ordinary ops. Their formulas are PyTorch's, but `dense` and `conv` start as Keras's
+// do.
 #pragma once
 
 #include <concepts>
@@ -42,20 +43,21 @@ Value conv(const Value& x, std::int64_t channels, Size2d window, const std::stri
 /// Each example as one row. All sizes but the first must be known.
 Value flatten(const Value& x, SourceLine line = {});
 
-/// A plain bool, or a bool scalar such as `Trainer::training()`, with which each run decides.
+/// Whether a layer trains: as its graph's `training_flag` says, or a plain bool, or a bool scalar of your own.
 struct Flag {
+  Flag() : content(std::monostate()) {}
   Flag(std::same_as<bool> auto fixed) : content(fixed) {}
   Flag(Value value) : content(std::move(value)) {}
 
   /// Whether it is that plain bool.
   bool is(bool fixed) const { return std::holds_alternative<bool>(content) && std::get<bool>(content) == fixed; }
 
-  std::variant<bool, Value> content;
+  std::variant<bool, Value, std::monostate> content;
 };
 
 /// In training, it zeroes each element with probability `rate`, and divides the others by 1 - rate. Otherwise it gives
 /// `x`. In a job, the choice depends only on the seed and the batch.
-Value dropout(const Value& x, double rate, const Flag& training, SourceLine line = {});
+Value dropout(const Value& x, double rate, const Flag& training = {}, SourceLine line = {});
 
 struct BatchNormOptions {
   /// How far a step moves the running statistics towards its own.
@@ -70,6 +72,7 @@ struct BatchNormOptions {
 ///
 /// A run that computes the output in training also moves those two, unless a channel has fewer than two numbers. A
 /// replicated step moves them once, towards the weighted mean of the statistics of its contributions.
+Value batch_norm(const Value& x, const std::string& name, const BatchNormOptions& options = {}, SourceLine line = {});
 Value batch_norm(const Value& x, const Flag& training, const std::string& name, const BatchNormOptions& options = {},
                  SourceLine line = {});
 
@@ -79,7 +82,8 @@ struct LayerNormOptions {
   bool affine = true;
 };
 
-/// Gives each row, along the last axis, mean 0 and variance 1.
+/// Gives each row, along the last axis, mean 0 and variance 1. A row of equal numbers becomes 0, however large they
+/// are.
 Value layer_norm(const Value& x, const std::string& name, const LayerNormOptions& options = {}, SourceLine line = {});
 
 /// The share of rows whose largest logit is that of the labelled class: a float32 scalar. `labels` holds class ids, and
