@@ -5,8 +5,8 @@
 // neighbours, and the depthwise loops skip the padding, so both hand over to it where something is not finite.
 #include "ops/image/convolve.hpp"
 
-#include <cmath>
-#include <limits>
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ops/array/fold.hpp"
@@ -150,10 +150,16 @@ void multiply_runs(const Convolution& conv, Index runs, const T* images, const T
 
 template <class T>
 bool are_finite(const T* numbers, Index count) {
-  // Without an early exit, this vectorizes.
-  int found = 0;
-  for (Index i = 0; i < count; ++i) found |= std::abs(numbers[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
-  return found == 0;
+  // 0 times a number is 0 unless that is not finite. Summed in lanes, this vectorizes.
+  constexpr Index lanes = 16;
+  std::array<T, lanes> zeros{};
+  Index first = 0;
+  for (; first + lanes <= count; first += lanes) {
+#pragma GCC unroll 16
+    for (Index i = 0; i < lanes; ++i) zeros[i] += numbers[first + i] * 0;
+  }
+  for (; first < count; ++first) zeros[0] += numbers[first] * 0;
+  return std::ranges::count(zeros, T{0}) == lanes;
 }
 
 Index filter_size(const Convolution& conv) { return patch_size(conv.sweep) * conv.outputs; }
