@@ -68,7 +68,10 @@ def argmin(x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
 
 
 def matmul(a: Operand, b: Operand) -> Value:
-    """a @ b: [..., m, k] x [..., k, n] gives [..., m, n]. A vector is a row on the left and a column on the right."""
+    """a @ b: [..., m, k] x [..., k, n] gives [..., m, n]. A vector is a row on the left and a column on the right.
+
+    The product of uint8 is int64.
+    """
     return build("matmul", *as_values("matmul", [a, b]))
 
 

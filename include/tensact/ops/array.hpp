@@ -1,4 +1,4 @@
-// Reductions, and ops that rearrange elements. Names, arguments and values are NumPy's, but types are never promoted.
+// Reductions, and ops that rearrange elements. Names, arguments and values are NumPy's, but types are never mixed.
 // A negative axis counts from the end.
 #pragma once
 
@@ -21,10 +21,11 @@ struct Axes {
   std::optional<std::vector<int>> listed;
 };
 
-/// Not for bool. Integers wrap around. The order of summation is pairwise, and depends on the shape alone.
+/// Of any integer type or of bools, these are int64. The order of summation is pairwise, and depends on the shape
+/// alone.
 Value sum(const Value& x, const Axes& axis = {}, bool keepdims = false, SourceLine line = {});
 Value prod(const Value& x, const Axes& axis = {}, bool keepdims = false, SourceLine line = {});
-/// For floating types only. The mean of nothing is NaN.
+/// Of integers or bools, it is float64. The mean of nothing is NaN.
 Value mean(const Value& x, const Axes& axis = {}, bool keepdims = false, SourceLine line = {});
 /// NaN wins, ties share the gradient equally, and an axis of size 0 is an error.
 Value max(const Value& x, const Axes& axis = {}, bool keepdims = false, SourceLine line = {});

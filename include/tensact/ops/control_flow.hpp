@@ -1,8 +1,8 @@
 // Branches and loops that are part of the graph, so that data can decide them.
 //
-// Each function is called once, to build its part. It may use any value from outside, and what it builds is of use
-// only through what it returns; that holds for effects too, so tie those in with `after`. A variable is what it held at
-// the start of the run, unless `after` reads it anew.
+// Each function is called once, to build its part. It may use any value from outside, which can still be fed and
+// differentiated by. What it builds is of use only through what it returns; that holds for effects too, so tie those in
+// with `after`. A variable is what it held at the start of the run, unless `after` reads it anew.
 //
 // Gradients keep the values that a loop carries, which must then have one shape throughout, and compute the rest again.
 // They can't do that with what was read anew from a variable or taken from a queue.

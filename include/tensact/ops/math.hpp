@@ -2,6 +2,9 @@
 //
 // Types are never promoted: operands must have one type, and a plain number takes the type of the value beside it.
 // Integers wrap around, and dividing one by zero gives zero.
+//
+// [?, 1] with [?] is refused, and so are shapes like them, since that would pair each example with every other. If that
+// is meant, combine [?, 1] with [1, ?].
 #pragma once
 
 #include <tensact/ops/value.hpp>
