@@ -11,6 +11,9 @@
 #include "ops/control/lowering.hpp"
 #include "ops/dot.hpp"
 #include "ops/passes/passes.hpp"
+#include "ops/passes/propagate_constants.hpp"
+#include "ops/sparse/ops.hpp"
+#include "ops/training_flag.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -51,11 +54,12 @@ struct Rendezvous {
 
 }  // namespace
 
-Session::Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes)
+Session::Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes, bool training)
     : graph_(std::move(graph)),
       runtime_(std::move(runtime)),
       topology_(std::move(topology)),
       passes_(passes),
+      training_(training),
       scope_(topology_.shared_scope.value_or(random_id())) {}
 
 Session::~Session() {
@@ -133,10 +137,16 @@ Program Session::compile(const Key& key, SourceLine line) const {
   if (const auto twice = std::ranges::adjacent_find(feeds); twice != feeds.end()) {
     refuse(line, "run", describe(store.node(twice->node)) + " is fed twice");
   }
-  Program program = extract_program(store, key.feeds, key.fetches);
+  for (const Port feed : feeds) {
+    if (const Node& node = store.node(feed.node); node.op == &sparse_op) {
+      refuse(line, "run", describe(node) + " can't be fed, as ops use its rows instead; use and feed its to_dense");
+    }
+  }
+  Program program = with_training(extract_program(store, key.feeds, key.fetches), training_);
   for (const Node& node : program.nodes) {
     if (node.op == &placeholder_op) refuse(line, "run", describe(node) + " is needed, but was not fed");
   }
+  if (passes_) program = propagate_constants(std::move(program));
   if (topology_.mirrors && key.on_every_holder) {
     program = use_mirrors(std::move(program), *topology_.mirrors, topology_);
   }

@@ -16,7 +16,7 @@ namespace tensact::detail {
 /// Any thread may call it.
 class Session {
  public:
-  Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes = true);
+  Session(Graph graph, std::shared_ptr<Runtime> runtime, Topology topology, bool passes = true, bool training = true);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -62,6 +62,7 @@ class Session {
   std::shared_ptr<Runtime> runtime_;
   Topology topology_;
   bool passes_;
+  bool training_;
   ScopeId scope_;
 
   std::mutex mutex_;

@@ -158,7 +158,7 @@ Metrics Steward::save(protocol::SnapshotId snapshot, const Position& position, c
 }
 
 Metrics Steward::score(const fs::path& checkpoint) const {
-  Executor executor(graph_, {.threads = shell_.network.scheduler().threads()});
+  Executor executor(graph_, {.threads = shell_.network.scheduler().threads(), .training = false});
   std::vector<std::string> names;
   for (const Variable& variable : graph_.variables()) names.push_back(variable.name());
   executor.restore(checkpoint, names);
@@ -198,7 +198,7 @@ Metrics Steward::evaluate(const std::stop_token& stop) {
       runtime->client().link_lost(task.address, "its generation is over", true);
     }
   });
-  Executor executor(graph_, JobCluster(runtime_, topology_));
+  Executor executor(graph_, JobCluster(runtime_, topology_), {.training = false});
   Metrics metrics = job_.model.evaluate ? job_.model.evaluate(executor) : Metrics{};
   if (job_.model.finish) job_.model.finish(executor);
   return metrics;

@@ -26,8 +26,6 @@ struct JobPlan {
   Graph graph;
   std::shared_ptr<const Dataset> dataset;
   Values inputs;
-  /// Only if the model asked for it.
-  Value training;
   /// By their names in the result.
   std::map<std::string, Metric> metrics;
   Value loss;
@@ -41,7 +39,7 @@ struct JobPlan {
   std::vector<std::string> notes;
 
  private:
-  Feeds feeds_for(Split split, std::vector<Tensor> columns) const;
+  Feeds feeds_for(std::vector<Tensor> columns) const;
   /// Prints the notes, and runs `begin`.
   void start() const;
   Metrics evaluate(Executor& executor) const;

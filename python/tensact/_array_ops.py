@@ -23,17 +23,17 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 
 def sum(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """The sum, pairwise and in an order that depends on the shape alone. Not for bool; integers wrap around."""
+    """The sum, pairwise and in an order that depends on the shape alone. Of integers or bools, it is int64."""
     return build("sum", x, axis, keepdims)
 
 
 def prod(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """The product. Not for bool; integers wrap around."""
+    """The product. Of integers or bools, it is int64."""
     return build("prod", x, axis, keepdims)
 
 
 def mean(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    """For floating types only. The mean of nothing is NaN."""
+    """Of integers or bools, it is float64. The mean of nothing is NaN."""
     return build("mean", x, axis, keepdims)
 
 
@@ -68,7 +68,10 @@ def argmin(x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
 
 
 def matmul(a: Operand, b: Operand) -> Value:
-    """a @ b: [..., m, k] x [..., k, n] gives [..., m, n]. A vector is a row on the left and a column on the right."""
+    """a @ b: [..., m, k] x [..., k, n] gives [..., m, n]. A vector is a row on the left and a column on the right.
+
+    The product of uint8 is int64.
+    """
     return build("matmul", *as_values("matmul", [a, b]))
 
 

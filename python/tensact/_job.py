@@ -40,7 +40,7 @@ class Trainer:
         return [Value(handle, self.graph) for handle in call("input", self, dataset._native())]
 
     def training(self) -> Value:
-        """A bool scalar, for `dropout` and `batch_norm`: true in training, and false while the metrics are computed."""
+        """The graph's `training_flag`: true in the steps, and false for metrics, after training and in an export."""
         return Value(call("training", self), self.graph)
 
     def metric(self, name: str, value: Value, then: Callable[[float], float] | None = None) -> None:

@@ -38,7 +38,7 @@ class Trainer {
     return values;
   }
 
-  /// A bool scalar, for `dropout` and `batch_norm`: true in training, and false while the metrics are computed.
+  /// The graph's `training_flag`: true in the steps, and false for the metrics, after training and in an export.
   Value training(SourceLine line = {});
 
   /// A scalar that is a mean over its batch. Its mean over the test split is reported as "test_" and the name.
