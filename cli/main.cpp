@@ -108,12 +108,15 @@ void run(int argc, char** argv) {
   }
 
   CLI::App* exporter = app.add_subcommand("export", "Write a job's model: its inference graph and its weights");
-  exporter->add_option("RUN_DIR", path, "A run directory (for its newest undamaged checkpoint), or a checkpoint")
+  exporter
+      ->add_option("RUN_DIR", path, "A run directory (for its best checkpoint, or else its newest), or a checkpoint")
       ->required();
   exporter->add_option("-o,--output", output, "Gets model.json and model.safetensors")
       ->type_name("MODEL_DIR")
       ->required();
-  exporter->callback([&] { export_from(path, output); });
+  ExportOptions choice;
+  exporter->add_flag("--last", choice.last, "Take the newest checkpoint, although the run keeps a best one");
+  exporter->callback([&] { export_from(path, output, choice); });
 
   PredictFlags prediction;
   add_predict(app, prediction);

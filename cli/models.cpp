@@ -60,8 +60,9 @@ std::string columns_text(const Mapping& mapping) {
 
 }  // namespace
 
-void export_from(const std::filesystem::path& source, const std::filesystem::path& model_dir) {
-  const RunExport result = export_run(source, model_dir);
+void export_from(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                 const ExportOptions& options) {
+  const RunExport result = export_run(source, model_dir, options);
   print_notes(result.notes);
   std::cout << "wrote " << printable((model_dir / "model.safetensors").native())
             << (result.has_graph ? " and model.json" : "") << " from " << printable(result.weights.checkpoint.native())

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <tensact/deploy/predictor.hpp>
+#include <tensact/formats/checkpoint.hpp>
 
 namespace tensact::cli {
 
@@ -15,7 +16,8 @@ struct PredictFlags {
 };
 
 /// Both print their results on stdout, and their notes on stderr.
-void export_from(const std::filesystem::path& source, const std::filesystem::path& model_dir);
+void export_from(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                 const ExportOptions& options);
 void predict(const PredictFlags& flags);
 
 std::string model_report(const std::filesystem::path& model_dir, bool as_json);

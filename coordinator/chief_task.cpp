@@ -7,22 +7,22 @@
 
 namespace tensact::detail {
 
-ChiefTask::ChiefTask(Network& network, const JobContext& job)
+ChiefTask::ChiefTask(Network& network, const JobContext& job, RunDirectory kind)
     : job_(job),
       start_(job.meeting.launcher_directory.empty() ? std::nullopt : read_job_start(job.meeting.launcher_directory)),
       shell_(network, job, [this](const Failure& failure) { coordinator_.fail(failure.message); }),
       status_writer_(network.scheduler(), RunsOn::own_thread,
                      [](const Failure& /*a full disk must not stop the job*/) {}),
-      steward_(job, shell_),
+      steward_(job, shell_, kind),
       coordinator_(settings(), *this, now()) {
-  if (!job.options.run_dir.empty()) events_file_.emplace(job, shell_);
+  if (!job.options.run_dir.empty() && kind == RunDirectory::lasting) events_file_.emplace(job, shell_);
 }
 
 protocol::Settings ChiefTask::settings() const {
   return {.replication = job_.replication,
           .workload = {job_.model.examples_per_epoch, job_.model.batch_size, job_.options.epochs, job_.options.steps},
           .identity = job_.identity,
-          .stored_generation = state_directory().empty() ? 0 : read_generation(state_directory()),
+          .stored_generation = job_.options.run_dir.empty() ? 0 : read_generation(job_.fenced_run_dir()),
           .await_workers = !start_,
           .checkpoints = !job_.options.run_dir.empty(),
           .join_timeout = job_.join_timeout(),
@@ -30,13 +30,9 @@ protocol::Settings ChiefTask::settings() const {
           .run_dir = job_.meeting.notice.run_dir};
 }
 
-const std::filesystem::path& ChiefTask::state_directory() const {
-  return job_.options.run_dir.empty() ? job_.meeting.launcher_directory : job_.fenced_run_dir();
-}
-
 void ChiefTask::start() {
   shell_.log.note(fmt::format("pid {} listens at {}", ::getpid(), shell_.network.self().address));
-  shell_.connect(coordinator_);
+  shell_.connect(*this);
   shell_.events.post([this] { tick(); });
 }
 
@@ -55,7 +51,13 @@ TrainingResult ChiefTask::wait() {
   const protocol::Progress progress = coordinator_.progress();
   const JobStart start = start_.value_or(JobStart{last_commit_.count(), progress.examples});
   const double seconds = to_seconds(last_commit_ - protocol::Time(start.time_ns));
-  return {.interrupted = outcome.kind == protocol::Outcome::Kind::interrupted,
+  const bool interrupted = outcome.kind == protocol::Outcome::Kind::interrupted;
+  const bool already_finished = !interrupted && progress.step > 0 && progress.examples == start.examples;
+  if (already_finished) {
+    log(fmt::format("the run had finished at step {}, so this trained nothing; raise --epochs or --steps to go on",
+                    progress.step));
+  }
+  return {.interrupted = interrupted,
           .steps = progress.step,
           .examples = progress.examples,
           .contributions_applied = progress.contributions_applied,
@@ -65,7 +67,8 @@ TrainingResult ChiefTask::wait() {
           .step_ms_median = statistics_.median_seconds() * 1e3,
           .loss = statistics_.recent_loss(),
           .restarts = coordinator_.status().restarts,
-          .metrics = metrics_};
+          .metrics = metrics_,
+          .already_finished = already_finished};
 }
 
 void ChiefTask::stop() {
@@ -76,7 +79,25 @@ void ChiefTask::stop() {
   shell_.network.close();
 }
 
+void ChiefTask::receive(const std::string& peer, const protocol::Envelope& envelope, protocol::Time time) {
+  const auto* abort = std::get_if<protocol::Abort>(&envelope.body);
+  abort != nullptr && abort->save_first ? save_and_fail(abort->text) : coordinator_.receive(peer, envelope, time);
+}
+
+void ChiefTask::save_and_fail(const std::string& text) {
+  if (error_) return;
+  error_ = text;
+  coordinator_.interrupt(now());
+}
+
+protocol::Outcome ChiefTask::with_error(const protocol::Outcome& outcome) const {
+  if (!error_) return outcome;
+  const bool failed_too = outcome.kind == protocol::Outcome::Kind::failed && outcome.text != *error_;
+  return {protocol::Outcome::Kind::failed, failed_too ? *error_ + "; then " + outcome.text : *error_};
+}
+
 void ChiefTask::send(const std::string& peer, protocol::Envelope envelope) {
+  if (auto* exit = std::get_if<protocol::Exit>(&envelope.body)) exit->outcome = with_error(exit->outcome);
   // A chief that fails because it has just been fenced must not take its successor's tasks with it.
   if (job_.term && std::holds_alternative<protocol::Exit>(envelope.body)) job_.term->confirm();
   if (auto* lease = std::get_if<protocol::Lease>(&envelope.body); lease != nullptr && events_file_) {
@@ -105,7 +126,7 @@ void ChiefTask::give_up(protocol::Generation generation, const Failure& failure)
 
 void ChiefTask::store_generation(protocol::Generation generation) {
   shell_.chores.post([this, generation] {
-    if (!state_directory().empty()) write_generation(state_directory(), generation);
+    steward_.store_generation(generation);
     shell_.events.post([this, generation] { coordinator_.generation_stored(generation, now()); });
   });
 }
@@ -128,6 +149,7 @@ void ChiefTask::begin_training(protocol::Generation generation, const Steward::P
   if (!start_) {
     start_ = {last_commit_.count(), position.progress.examples};
     if (!job_.meeting.launcher_directory.empty()) write_job_start(job_.meeting.launcher_directory, *start_);
+    if (!job_.options.new_run_dir.empty()) log("run directory: " + proximate(job_.options.run_dir).string());
   }
   if (events_file_) events_file_->curves.begin(position.progress.step, last_commit_);
   coordinator_.restored(generation, position.progress, now());
@@ -142,13 +164,21 @@ void ChiefTask::committed(const protocol::StepReport& report) {
   const TrainingOptions& options = job_.options;
   // The user's code runs in an event of its own, after the machine has sent the next leases.
   shell_.events.post([this, &options, report, time, generation = generation_] {
-    if (!options.on_step || stopping_early_ || is_replaced()) return;
+    if (!options.on_step || stopping_early_ || error_ || is_replaced()) return;
     const double seconds = to_seconds(time - protocol::Time(start_.value().time_ns));
-    stopping_early_ = !options.on_step({report.step, generation, seconds, report.loss, report.examples, report.batches,
-                                        report.staleness, report.total_examples, report.total_dropped});
+    try {
+      stopping_early_ =
+          !options.on_step({report.step, generation, seconds, report.loss, report.examples, report.batches,
+                            report.staleness, report.total_examples, report.total_dropped});
+    } catch (...) {
+      save_and_fail(Failure::current().message);
+    }
     if (stopping_early_) coordinator_.stop_early(now());
   });
-  if (options.checkpoints && options.checkpoints->is_due(report.step, to_seconds(time - last_save_))) {
+  Outcome<bool> due = attempt([&] { return options.checkpoints->is_due(report.step, to_seconds(time - last_save_)); });
+  if (const Failure* failure = due.failure()) {
+    shell_.events.post([this, text = failure->message] { save_and_fail(text); });
+  } else if (due.take()) {
     last_save_ = time;
     coordinator_.request_checkpoint();
   }
@@ -157,14 +187,17 @@ void ChiefTask::committed(const protocol::StepReport& report) {
 void ChiefTask::save(protocol::SnapshotId snapshot, const protocol::Progress& progress) {
   // A job that returns to this checkpoint will not log the steps before it again.
   if (events_file_) events_file_->flush();
-  delegate([this, snapshot, position = Steward::Position{progress, statistics_.recent_loss()}](
-               const std::stop_token& stop) { return steward_.save(snapshot, position, stop); },
-           [this, snapshot, step = progress.step](Outcome<Metrics> scores) {
-             if (const Failure* failure = scores.failure()) {
+  const bool is_last = coordinator_.status().phase == "saving";
+  delegate([this, snapshot, is_last, position = Steward::Position{progress, statistics_.recent_loss()}](
+               const std::stop_token& stop) { return steward_.save(snapshot, position, is_last, stop); },
+           [this, snapshot, step = progress.step](Outcome<Steward::Saved> outcome) {
+             if (const Failure* failure = outcome.failure()) {
                coordinator_.save_failed(snapshot, failure->message, is_passing(*failure), now());
                return;
              }
-             if (events_file_) events_file_->curves.add_metrics(step, scores.take());
+             const Steward::Saved saved = outcome.take();
+             if (events_file_) events_file_->curves.add_metrics(step, saved.scores);
+             if (saved.error) save_and_fail(*saved.error);
              coordinator_.saved(snapshot, now());
            });
 }
@@ -181,7 +214,7 @@ void ChiefTask::conclude(protocol::Generation generation, const protocol::Progre
              // For tasks that are cut off just now. It comes first, so that none that is sent home finds the old
              // notice.
              if (job_.term) {
-               attempt([this] { job_.meeting.announce(shell_.network.self().address, state_directory(), true); });
+               attempt([this] { job_.meeting.announce(shell_.network.self().address, job_.fenced_run_dir(), true); });
              }
              coordinator_.concluded(generation);
            });
@@ -195,7 +228,16 @@ void ChiefTask::tick() {
   // A chief that starts beside this one takes it for frozen unless the status is written again and again.
   if (job_.term && ticks_ % 10 == 0) published_ = {};
   if (events_file_ && ticks_ % 10 == 0 && !is_replaced()) events_file_->flush();
+  if (ticks_ % 10 == 0) replace_vanished_checkpoint();
   if (ticks_++ % 2 == 0) publish_status();
+}
+
+void ChiefTask::replace_vanished_checkpoint() {
+  if (job_.options.run_dir.empty()) return;
+  delegate([this](const std::stop_token& /*stop*/) { return steward_.notice_vanished_checkpoint(); },
+           [this](Outcome<bool> vanished) {
+             if (vanished.failure() == nullptr && vanished.take()) coordinator_.request_checkpoint();
+           });
 }
 
 JobStatus ChiefTask::status() const {
@@ -210,14 +252,14 @@ JobStatus ChiefTask::status() const {
 }
 
 void ChiefTask::publish_status() {
-  if (publishing_ || (job_.options.run_dir.empty() && job_.meeting.launcher_directory.empty())) return;
+  if (publishing_ || job_.options.run_dir.empty()) return;
   JobStatus current = status();
   if (current == published_) return;
   published_ = current;
   publishing_ = true;
   status_writer_.post([this, current = std::move(current)] {
     publishing_ = false;
-    write_status(state_directory(), current);
+    write_status(job_.fenced_run_dir(), current);
   });
 }
 

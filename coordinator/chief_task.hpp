@@ -18,7 +18,7 @@ namespace tensact::detail {
 
 class ChiefTask final : private protocol::CoordinatorPort {
  public:
-  ChiefTask(Network& network, const JobContext& job);
+  ChiefTask(Network& network, const JobContext& job, RunDirectory kind);
   ChiefTask(const ChiefTask&) = delete;
   ChiefTask& operator=(const ChiefTask&) = delete;
   ~ChiefTask() override { stop(); }
@@ -28,10 +28,16 @@ class ChiefTask final : private protocol::CoordinatorPort {
   TrainingResult wait();
   void stop();
 
+  /// The network's news.
+  void receive(const std::string& peer, const protocol::Envelope& envelope, protocol::Time time);
+  void link_lost(const std::string& peer, const std::string& reason, protocol::Time time) {
+    coordinator_.link_lost(peer, reason, time);
+  }
+
  private:
   void send(const std::string& peer, protocol::Envelope envelope) override;
   void log(const std::string& line) override;
-  void finish(const protocol::Outcome& outcome) override { shell_.end(outcome); }
+  void finish(const protocol::Outcome& outcome) override { shell_.end(with_error(outcome)); }
   void store_generation(protocol::Generation generation) override;
   void restore(protocol::Generation generation, const std::vector<std::string>& holders) override;
   void committed(const protocol::StepReport& report) override;
@@ -40,8 +46,9 @@ class ChiefTask final : private protocol::CoordinatorPort {
   void abandon() override;
 
   protocol::Settings settings() const;
-  /// For the generation and the status: the run directory, else the launcher's, else none.
-  const std::filesystem::path& state_directory() const;
+  /// For an error in the user's code, which has done the weights no harm.
+  void save_and_fail(const std::string& text);
+  protocol::Outcome with_error(const protocol::Outcome& outcome) const;
   /// A chief that another has replaced must have no effect any more.
   bool is_replaced() const { return job_.term && !job_.term->is_current(); }
   /// Runs `work(stop_token)` as a chore, and then `answer` with its outcome as an event, unless it was abandoned.
@@ -50,6 +57,7 @@ class ChiefTask final : private protocol::CoordinatorPort {
   void give_up(protocol::Generation generation, const Failure& failure);
   void begin_training(protocol::Generation generation, const Steward::Position& position);
   void tick();
+  void replace_vanished_checkpoint();
   JobStatus status() const;
   void publish_status();
 
@@ -58,7 +66,7 @@ class ChiefTask final : private protocol::CoordinatorPort {
   TaskShell shell_;
   /// Apart from the chores, so that the status stays fresh during a long save.
   EventActor status_writer_;
-  /// If there is a run directory.
+  /// If there is a lasting run directory.
   std::optional<RunEvents> events_file_;
   Steward steward_;
   protocol::Coordinator coordinator_;
@@ -70,6 +78,7 @@ class ChiefTask final : private protocol::CoordinatorPort {
   protocol::Time last_save_{};
   bool stopping_early_ = false;
   bool interrupted_ = false;
+  std::optional<std::string> error_;
   Metrics metrics_;
   std::int64_t ticks_ = 0;
   JobStatus published_;

@@ -1,6 +1,7 @@
 #include "coordinator/job_result.hpp"
 
 #include "coordinator/json_file.hpp"
+#include "coordinator/private_directory.hpp"
 #include "transport/record.hpp"
 
 namespace tensact::detail {
@@ -11,13 +12,14 @@ using MetricList = std::vector<std::pair<std::string, double>>;
 template <class Result>
 auto numbers_of(Result& r) {
   return std::tie(r.interrupted, r.steps, r.examples, r.contributions_applied, r.contributions_dropped, r.seconds,
-                  r.examples_per_second, r.step_ms_median, r.loss, r.restarts);
+                  r.examples_per_second, r.step_ms_median, r.loss, r.restarts, r.already_finished);
 }
 
 /// As a record, since JSON's own numbers can't be NaN or infinite.
 template <class T>
 void write_once(const std::filesystem::path& path, const T& value) {
   if (std::filesystem::exists(path)) return;
+  reclaim_private_directory(path.parent_path());
   const Record record = pack(value);
   write_json_file(path, {{"integers", record.integers}, {"texts", record.texts}}, Durability::cached);
 }

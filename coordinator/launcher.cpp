@@ -7,6 +7,7 @@
 #include "coordinator/job_result.hpp"
 #include "coordinator/log.hpp"
 #include "coordinator/meeting.hpp"
+#include "coordinator/new_run.hpp"
 #include "coordinator/private_directory.hpp"
 #include "coordinator/process.hpp"
 
@@ -27,7 +28,8 @@ constexpr int max_kills = 10;
 class Launcher {
  public:
   Launcher(const Deployment& deployment, const Replication& replication, const fs::path& run_dir)
-      : status_directory_(run_dir.empty() ? directory_.path() : run_dir), log_(run_dir, "launcher") {
+      : run_dir_(run_dir.empty() ? temporary_run_in(directory_.path()) : fs::absolute(run_dir)),
+        log_(run_dir, "launcher") {
     provide_key(deployment, directory_.path());
     tasks_.emplace_back();
     for (int i = 0; i < replication.ps; ++i) tasks_.emplace_back(TaskName{protocol::Role::ps, i});
@@ -71,9 +73,11 @@ class Launcher {
   Task& chief() { return tasks_.front(); }
 
   void start(Task& task) {
+    directory_.mend();
     Command command = own_command();
     command.arguments[0] += fmt::format(" ({})", task.name.text());
     command.environment = launcher_environment(task.name, directory_.path());
+    command.environment.push_back(fmt::format("{}={}", run_dir_variable, run_dir_.string()));
     command.dies_with_thread = true;
     task.process = std::make_unique<Child>(command);
     task.patrols_stopped = 0;
@@ -133,9 +137,7 @@ class Launcher {
     }
   }
 
-  std::int64_t current_step() const {
-    return fs::exists(status_directory_ / "status.json") ? read_status(status_directory_).step : 0;
-  }
+  std::int64_t current_step() const { return fs::exists(run_dir_ / "status.json") ? read_status(run_dir_).step : 0; }
 
   TrainingResult finish(TrainingResult result) {
     const auto gone = [](Task& task) {
@@ -152,7 +154,7 @@ class Launcher {
   // The tasks come last, so that they are killed before their directory is removed.
   Signals signals_{{SIGINT, SIGTERM}};
   PrivateDirectory directory_;
-  fs::path status_directory_;
+  fs::path run_dir_;
   Log log_;
   std::optional<protocol::Time> stop_requested_at_;
   int requests_seen_ = 0;

@@ -137,6 +137,7 @@ struct LocalCluster::Impl {
       topology.tasks.push_back(task.await_address());
       if (options.ps == 0 || std::ssize(topology.holders) < options.ps) topology.holders.push_back(task.name());
     }
+    directory.mend();  // From here on it knows every socket.
   }
 
   detail::PrivateDirectory directory;

@@ -2,6 +2,7 @@ subdir('protocol')
 subdir('simulation')
 library_sources += files(
   'assignment.cpp',
+  'checkpoint_store.cpp',
   'chief_notice.cpp',
   'chief_task.cpp',
   'collective_part.cpp',
@@ -18,10 +19,12 @@ library_sources += files(
   'meeting.cpp',
   'member_task.cpp',
   'network.cpp',
+  'new_run.cpp',
   'private_directory.cpp',
   'process.cpp',
   'run_events.cpp',
   'run_files.cpp',
+  'run_record.cpp',
   'specs.cpp',
   'steward.cpp',
   'task.cpp',

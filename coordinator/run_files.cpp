@@ -3,17 +3,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <tensact/formats/checkpoint.hpp>
+#include <limits>
 
 #include "coordinator/chief_notice.hpp"
-#include "coordinator/identity.hpp"
 #include "coordinator/json_file.hpp"
-#include "coordinator/protocol/settings.hpp"
-#include "formats/build_id.hpp"
 #include "formats/run_directory.hpp"
-#include "ops/program.hpp"
 
 namespace tensact {
 
@@ -25,59 +20,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int run_format_version = 1;
-
 FileLock lock_or_refuse(const fs::path& run_dir, const char* name, std::chrono::seconds patience) {
   detail::create_directories(run_dir);
   std::optional<FileLock> lock = FileLock::acquire(run_dir / name, patience);
   if (!lock) refuse_busy_directory(run_dir);
   return std::move(*lock);
-}
-
-Json describe_run(const Model& model, const Replication& replication) {
-  Json variables = Json::array();
-  for (const Variable& variable : model.loss.graph().variables()) {
-    variables.push_back(variable.name() + " " + to_string(Spec{variable.dtype(), variable.shape()}));
-  }
-  const Json run{{"format", "tensact-run"},
-                 {"version", run_format_version},
-                 {"seed", model.loss.graph().seed()},
-                 {"batch_size", model.batch_size},
-                 {"examples_per_epoch", model.examples_per_epoch},
-                 {"data", model.data_fingerprint},
-                 {"variables", variables},
-                 {"build", library_build_id()},
-                 {"structure", structure_hash(model.loss)},
-                 {"batches_per_step", replication.mode == Mode::sync ? protocol::step_size(replication) : 0}};
-  // As it will read when it comes back from the file.
-  return Json::parse(run.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
-void require_same_job(const fs::path& run_dir, const Json& stored, const Json& wanted) {
-  const auto refuse = [&](std::string_view what, const Json& was, const Json& is) {
-    fail("{}: this run has another {}: {}, not {}; resume it as it was started, or choose another --run-dir",
-         run_dir.string(), what, was.dump(), is.dump());
-  };
-  if (stored.at("version") != run_format_version) {
-    fail("{}: this run has format version {}, which needs a newer Tensact", run_dir.string(),
-         stored.at("version").dump());
-  }
-  for (const auto& [key, what] : {std::pair{"seed", "seed"},
-                                  {"batch_size", "batch size"},
-                                  {"examples_per_epoch", "data set, by its number of examples"},
-                                  {"data", "data set"}}) {
-    if (stored.at(key) != wanted.at(key)) refuse(what, stored.at(key), wanted.at(key));
-  }
-  const Json& had = stored.at("variables");
-  const Json& has = wanted.at("variables");
-  if (const auto [was, is] = std::mismatch(had.begin(), had.end(), has.begin(), has.end());
-      was != had.end() || is != has.end()) {
-    refuse("model", was != had.end() ? *was : "no further variable", is != has.end() ? *is : "no further variable");
-  }
-  // Another build of the library may make other ops of the same model.
-  if (stored.at("build") == wanted.at("build") && stored.at("structure") != wanted.at("structure")) {
-    refuse("model, by the hash of its ops", stored.at("structure"), wanted.at("structure"));
-  }
 }
 
 bool is_being_changed(const fs::path& checkpoint) {
@@ -105,30 +52,6 @@ void forget_last_job(const fs::path& run_dir) {
   std::error_code ignored;
   fs::remove(run_dir / "status.json", ignored);
   remove_notice(run_dir);
-}
-
-void adopt_run_directory(const fs::path& run_dir, const Model& model, Replication& replication) {
-  const fs::path path = run_dir / "run.json";
-  const Json wanted = describe_run(model, replication);
-  if (list_checkpoints(run_dir).empty()) {
-    write_json_file(path, wanted, Durability::synced);
-    return;
-  }
-  const int kept = read_json_file(path, [&](const Json& stored) {
-    require_same_job(run_dir, stored, wanted);
-    return stored.at("batches_per_step").get<int>();
-  });
-  if (replication.mode != Mode::sync || kept == 0) return;
-  if (replication.batches_per_step != 0 && replication.batches_per_step != kept) {
-    fail("{}: this run has {} batches per step, not {}; leave out --batches-per-step to resume it", run_dir.string(),
-         kept, replication.batches_per_step);
-  }
-  replication.batches_per_step = kept;
-}
-
-void require_same_run(const fs::path& run_dir, const Model& model, const Replication& replication) {
-  const Json wanted = describe_run(model, replication);
-  read_json_file(run_dir / "run.json", [&](const Json& stored) { require_same_job(run_dir, stored, wanted); });
 }
 
 void discard_checkpoint(const fs::path& checkpoint) {

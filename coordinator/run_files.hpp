@@ -1,4 +1,4 @@
-// The files of a run directory, apart from checkpoints and logs.
+// The files of a run directory, apart from its record, checkpoints and logs.
 #pragma once
 
 #include <filesystem>
@@ -20,12 +20,6 @@ FileLock lock_for_chief(const std::filesystem::path& run_dir);
 [[noreturn]] void refuse_busy_directory(const std::filesystem::path& run_dir);
 /// An earlier job's pids and addresses must not pass for this one's.
 void forget_last_job(const std::filesystem::path& run_dir);
-
-/// Records which job the directory is for or, once it has a checkpoint, refuses any other. A resumed job gets its
-/// `batches_per_step` back.
-void adopt_run_directory(const std::filesystem::path& run_dir, const Model& model, Replication& replication);
-/// Refuses any other job than the recorded one, with or without a checkpoint, and changes nothing.
-void require_same_run(const std::filesystem::path& run_dir, const Model& model, const Replication& replication);
 
 /// Removes a checkpoint or, if a frozen chief of the past has it locked, renames it to `*.abandoned`.
 void discard_checkpoint(const std::filesystem::path& checkpoint);

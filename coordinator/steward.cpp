@@ -1,6 +1,5 @@
 #include "coordinator/steward.hpp"
 
-#include <algorithm>
 #include <ranges>
 #include <tensact/formats/checkpoint.hpp>
 
@@ -47,18 +46,6 @@ Steward::Position position_in(const fs::path& checkpoint, std::int64_t per_epoch
   return position;
 }
 
-/// A checkpoint's path for changing it, which no chief can do once it has been replaced.
-fs::path fenced(const JobContext& job, const fs::path& checkpoint) {
-  return checkpoint_directory(job.fenced_run_dir(), 0).replace_filename(checkpoint.filename());
-}
-
-/// Renames a damaged checkpoint so that it no longer counts, but can still be examined.
-void set_aside(const fs::path& checkpoint) {
-  fs::path target = fs::path(checkpoint) += ".damaged";
-  if (fs::exists(target)) target = fs::path(checkpoint) += "." + unique_token() + ".damaged";
-  fs::rename(checkpoint, target);
-}
-
 /// Lets a user's `Executor` see the job's variables.
 class JobCluster final : public Cluster {
  public:
@@ -77,15 +64,23 @@ class JobCluster final : public Cluster {
 
 }  // namespace
 
-Steward::Steward(const JobContext& job, TaskShell& shell)
+Steward::Steward(const JobContext& job, TaskShell& shell, RunDirectory kind)
     : job_(job),
       shell_(shell),
       run_dir_(job.options.run_dir),
+      kind_(kind),
+      store_(job, shell.log, kind),
       workload_{job.model.examples_per_epoch, job.model.batch_size},
       graph_(job.model.loss.graph()),
       directory_(directory_placeholder(graph_, {})),
       write_files_(add_write_files(directory_, {})),
       restore_(add_restore(directory_, std::nullopt, {})) {}
+
+void Steward::store_generation(protocol::Generation generation) {
+  if (run_dir_.empty()) return;
+  store_.mend();
+  store_.with_room([&] { write_generation(job_.fenced_run_dir(), generation); });
+}
 
 std::vector<Tensor> Steward::run(const Value& fetch, const fs::path& directory, const RunSettings& settings,
                                  const std::stop_token& stop) {
@@ -102,7 +97,8 @@ Steward::Position Steward::restore(protocol::Generation generation, const std::v
   topology_ = job_topology(runtime_->self(), job_, holders);
   session_.emplace(graph_, runtime_, topology_);
   if (!run_dir_.empty()) {
-    remove_unfinished();
+    require_no_lost_manifests(run_dir_);
+    store_.clear_unfinished();
     if (std::optional<Position> position = restore_newest(stop)) return std::move(*position);
   }
   run(directory_, ".", {}, stop);  // It computes nothing, but once it is over, each holder knows its shards.
@@ -116,8 +112,9 @@ std::optional<Steward::Position> Steward::restore_newest(const std::stop_token& 
     try {
       Position position = position_in(checkpoint, workload_.batches_per_epoch());
       run(restore_, checkpoint, {}, stop);
-      for (const fs::path& path : damaged) set_aside(fenced(job_, path));
+      for (const fs::path& path : damaged) store_.set_aside(path);
       shell_.log.say(fmt::format("restored step {} from {}", position.progress.step, checkpoint.string()));
+      store_.resume_from(checkpoint, stored_form(position, workload_.batches_per_epoch()));
       return position;
     } catch (const DataLoss& error) {
       shell_.log.say(fmt::format("skipping a damaged checkpoint: {}", error.what()));
@@ -129,65 +126,57 @@ std::optional<Steward::Position> Steward::restore_newest(const std::stop_token& 
                  damaged[0].parent_path().string());
 }
 
-Metrics Steward::save(protocol::SnapshotId snapshot, const Position& position, const std::stop_token& stop) {
-  const fs::path checkpoint = checkpoint_directory(run_dir_, position.progress.step);
-  TrainingState state = stored_form(position, workload_.batches_per_epoch());
-  std::vector<std::string> receipts;
-  remove_unfinished();
-  try {
-    receipts = receipts_in(run(write_files_, checkpoint, {.snapshot = static_cast<std::int64_t>(snapshot)}, stop)[0]);
-    commit_checkpoint(fenced(job_, checkpoint), receipts, state);
-  } catch (const Error&) {
-    attempt([this] { remove_unfinished(); });  // On a full disk, the next save needs the room.
-    throw;
-  }
-  shell_.log.note("saved " + checkpoint.string());
-
-  Metrics scores;
-  const Outcome<Nothing> tidied = attempt([&] {
-    if (!job_.options.checkpoints) return;
-    if (job_.options.checkpoints->scores() && job_.model.evaluate) {
-      scores = score(checkpoint);
-      state.metrics.insert(scores.begin(), scores.end());
-      commit_checkpoint(fenced(job_, checkpoint), receipts, state);
+std::vector<std::string> Steward::write(const fs::path& checkpoint, const TrainingState& state, RunSettings settings,
+                                        bool is_last, const std::stop_token& stop) {
+  while (true) {
+    try {
+      store_.begin(checkpoint);
+      std::vector<std::string> receipts = receipts_in(run(write_files_, checkpoint, settings, stop)[0]);
+      store_.commit(checkpoint, receipts, state);
+      return receipts;
+    } catch (const Error& error) {
+      if (!store_.clear_after(error) || !is_last) throw;
     }
-    apply_policy();
-  });
-  if (const Failure* failure = tidied.failure()) shell_.log.say("the checkpoint policy failed: " + failure->message);
-  return scores;
+    // The snapshot is spent, but after the last step the shards themselves stay as they are.
+    settings.snapshot.reset();
+  }
 }
 
-Metrics Steward::score(const fs::path& checkpoint) const {
+Steward::Saved Steward::save(protocol::SnapshotId snapshot, const Position& position, bool is_last,
+                             const std::stop_token& stop) {
+  if (is_last && kind_ == RunDirectory::temporary) return {};
+  const fs::path checkpoint = checkpoint_directory(run_dir_, position.progress.step);
+  TrainingState state = stored_form(position, workload_.batches_per_epoch());
+  const std::vector<std::string> receipts =
+      write(checkpoint, state, {.snapshot = static_cast<std::int64_t>(snapshot)}, is_last, stop);
+  shell_.log.note("saved " + checkpoint.string());
+
+  Saved saved;
+  const auto from_user = [&saved](auto outcome) {
+    if (outcome.failure() != nullptr) saved.error = outcome.failure()->message;
+    return outcome.take();
+  };
+  const Outcome<Nothing> tidied = attempt([&] {
+    if (job_.model.evaluate && from_user(attempt([this] { return store_.wants_scores(); }))) {
+      saved.scores = from_user(score(checkpoint));
+      state.metrics.insert(saved.scores.begin(), saved.scores.end());
+      store_.with_room([&] { store_.commit(checkpoint, receipts, state); });
+    }
+    const std::vector<SavedCheckpoint> all = store_.readable();
+    for (const fs::path& path : from_user(attempt([&] { return store_.unwanted(all); }))) store_.discard(path);
+  });
+  if (const Failure* failure = tidied.failure(); failure != nullptr && !saved.error) {
+    shell_.log.say("older checkpoints stay for now: " + failure->message);
+  }
+  return saved;
+}
+
+Outcome<Metrics> Steward::score(const fs::path& checkpoint) const {
   Executor executor(graph_, {.threads = shell_.network.scheduler().threads()});
   std::vector<std::string> names;
   for (const Variable& variable : graph_.variables()) names.push_back(variable.name());
   executor.restore(checkpoint, names);
-  return job_.model.evaluate(executor);
-}
-
-void Steward::apply_policy() const {
-  std::vector<SavedCheckpoint> all;
-  for (const fs::path& path : list_checkpoints(run_dir_)) {
-    // One that can't be read is not the policy's to judge.
-    attempt([&] {
-      const TrainingState state = CheckpointReader(path).training().value();
-      all.push_back({path, state.step, state.metrics});
-    });
-  }
-  for (std::size_t i = 0; i + 1 < all.size(); ++i) {
-    if (!job_.options.checkpoints->keeps(all, i)) discard_checkpoint(fenced(job_, all[i].path));
-  }
-}
-
-void Steward::remove_unfinished() const {
-  const std::vector<fs::path> finished = list_checkpoints(run_dir_);
-  std::error_code none_yet;
-  for (const auto& entry : fs::directory_iterator(checkpoint_directory(run_dir_, 0).parent_path(), none_yet)) {
-    const fs::path& path = entry.path();
-    const bool unfinished = path.filename().native().starts_with("step-") && !path.has_extension() &&
-                            !entry.is_symlink() && entry.is_directory() && std::ranges::count(finished, path) == 0;
-    if (unfinished) discard_checkpoint(fenced(job_, path));
-  }
+  return attempt([&] { return job_.model.evaluate(executor); });
 }
 
 Metrics Steward::evaluate(const std::stop_token& stop) {

@@ -6,6 +6,7 @@
 #include <stop_token>
 
 #include "actors/session.hpp"
+#include "coordinator/checkpoint_store.hpp"
 #include "coordinator/protocol/progress.hpp"
 #include "coordinator/task.hpp"
 #include "formats/checkpoint.hpp"
@@ -20,27 +21,39 @@ class Steward {
     double loss = std::numeric_limits<double>::quiet_NaN();
   };
 
-  Steward(const JobContext& job, TaskShell& shell);
+  struct Saved {
+    /// If the checkpoint was scored.
+    Metrics scores;
+    /// What the user's evaluation or policy threw, once the checkpoint was safe.
+    std::optional<std::string> error;
+  };
 
+  Steward(const JobContext& job, TaskShell& shell, RunDirectory kind);
+
+  void store_generation(protocol::Generation generation);
   /// Gives the holders of a new generation the newest checkpoint that is whole, or else their initial values.
   Position restore(protocol::Generation generation, const std::vector<std::string>& holders,
                    const std::stop_token& stop);
-  /// Writes a pinned snapshot, and then removes the checkpoints that the policy does not keep. Returns its
-  /// metrics, if the policy has it scored.
-  Metrics save(protocol::SnapshotId snapshot, const Position& position, const std::stop_token& stop);
+  /// Writes a pinned snapshot, and then removes the checkpoints that the policy does not keep. No step follows
+  /// one that `is_last`.
+  Saved save(protocol::SnapshotId snapshot, const Position& position, bool is_last, const std::stop_token& stop);
+  bool notice_vanished_checkpoint() { return store_.notice_vanished(); }
   Metrics evaluate(const std::stop_token& stop);
 
  private:
   std::vector<Tensor> run(const Value& fetch, const std::filesystem::path& directory, const RunSettings& settings,
                           const std::stop_token& stop);
   std::optional<Position> restore_newest(const std::stop_token& stop);
-  Metrics score(const std::filesystem::path& checkpoint) const;
-  void apply_policy() const;
-  void remove_unfinished() const;
+  /// Returns the receipts of the files.
+  std::vector<std::string> write(const std::filesystem::path& checkpoint, const TrainingState& state,
+                                 RunSettings settings, bool is_last, const std::stop_token& stop);
+  Outcome<Metrics> score(const std::filesystem::path& checkpoint) const;
 
   const JobContext& job_;
   TaskShell& shell_;
   const std::filesystem::path& run_dir_;
+  RunDirectory kind_;
+  CheckpointStore store_;
   protocol::Workload workload_;
   Graph graph_;
   Value directory_;

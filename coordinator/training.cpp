@@ -11,13 +11,28 @@
 #include "coordinator/identity.hpp"
 #include "coordinator/launcher.hpp"
 #include "coordinator/member_task.hpp"
+#include "coordinator/new_run.hpp"
+#include "coordinator/private_directory.hpp"
 #include "coordinator/process.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_record.hpp"
 #include "deploy/model_files.hpp"
 
 namespace tensact {
 namespace detail {
 namespace {
+
+class DefaultCheckpoints final : public CheckpointPolicy {
+ public:
+  bool is_due(std::int64_t /*step*/, double seconds_since_last) const override { return seconds_since_last >= 30; }
+  bool keeps(std::span<const SavedCheckpoint> all, std::size_t index) const override { return all.size() - index <= 3; }
+};
+
+/// Whether the tasks that something else has started are all on this machine, and so see its temporary files.
+bool is_on_loopback(const Meeting& chief) {
+  const std::string& address = chief.endpoint.advertised;
+  return address.starts_with("tcp://127.") || address.starts_with("tcp://localhost:");
+}
 
 void check(const Model& model, const TrainingOptions& options, const Replication& replication) {
   if (!model.step.has_value() || !model.loss.has_value() || !model.feeds) {
@@ -51,8 +66,9 @@ void check(const Model& model, const TrainingOptions& options, const Replication
 
 std::optional<FileLock> take_run_directory(FileLock (*lock)(const std::filesystem::path&), JobContext& job) {
   if (job.options.run_dir.empty()) return std::nullopt;
+  require_no_foreign_files(job.options.run_dir);
   FileLock held = lock(job.options.run_dir);
-  adopt_run_directory(job.options.run_dir, job.model, job.replication);
+  RunRecord(job.model, job.options, job.replication).adopt(job.options.run_dir, job.replication);
   if (lock == lock_for_job) record_inference_graph(job.options.run_dir, job.model.signature, job.model.loss);
   return held;
 }
@@ -88,7 +104,7 @@ TrainingResult train_in_this_process(JobContext job) {
   Network worker_network(scheduler_for(job), job.meeting.self.text());
   Network::pair(chief_network, worker_network);
   job.meeting.find_chief = [&] { return Sighting{chief_network.self().address}; };
-  ChiefTask chief(chief_network, job);
+  ChiefTask chief(chief_network, job, RunDirectory::lasting);
   MemberTask worker(worker_network, job);
   chief.start();
   worker.start(false);
@@ -100,11 +116,12 @@ TrainingResult train_in_this_process(JobContext job) {
   return result.take();
 }
 
-TrainingResult be_chief(JobContext job) {
-  const auto chief_lock = job.term ? std::nullopt : take_run_directory(lock_for_chief, job);
+TrainingResult be_chief(JobContext job, RunDirectory kind) {
+  const bool lasts = kind == RunDirectory::lasting;
+  const auto chief_lock = job.term || !lasts ? std::nullopt : take_run_directory(lock_for_chief, job);
   Network network(scheduler_for(job), job.meeting.self.text(), job.meeting.endpoint);
-  ChiefTask chief(network, job);
-  job.meeting.announce(network.self().address, job.fenced_run_dir());
+  ChiefTask chief(network, job, kind);
+  job.meeting.announce(network.self().address, lasts ? job.fenced_run_dir() : "");
   chief.start();
   return chief.wait();
 }
@@ -120,17 +137,18 @@ protocol::Outcome be_member(const JobContext& job) {
 }
 
 /// The launcher has the user's terminal, so the result goes to it, and so does an error that a restart would not cure.
-[[noreturn]] void be_launched_task(const JobContext& job) {
+[[noreturn]] void be_launched_task(const JobContext& job, RunDirectory kind) {
   ::prctl(PR_SET_NAME, std::filesystem::read_symlink("/proc/self/exe").filename().c_str());
   const Signals signals({SIGTERM});
   const std::filesystem::path& directory = job.meeting.launcher_directory;
   int status = 0;
   try {
+    reclaim_private_directory(directory);
     if (job.meeting.self.role) {
       be_member(job);
       if (Signals::stop_requests() == 0) status = dismissed_status;
     } else {
-      write_job_result(directory, be_chief(job));
+      write_job_result(directory, be_chief(job, kind));
     }
   } catch (...) {
     write_job_result(directory, Failure::current());
@@ -138,25 +156,51 @@ protocol::Outcome be_member(const JobContext& job) {
   std::exit(status);
 }
 
-TrainingResult be_task(JobContext job) {
-  if (const std::filesystem::path& run_dir = job.options.run_dir; !job.meeting.self.role && !run_dir.empty()) {
-    job.term = std::make_shared<Term>(run_dir, [&] { require_same_run(run_dir, job.model, job.replication); });
-    adopt_run_directory(run_dir, job.model, job.replication);
+TrainingResult be_task(JobContext job, RunDirectory kind) {
+  if (const std::filesystem::path& run_dir = job.options.run_dir;
+      !job.meeting.self.role && !run_dir.empty() && kind == RunDirectory::lasting) {
+    require_no_foreign_files(run_dir);
+    const RunRecord record(job.model, job.options, job.replication);
+    job.term = std::make_shared<Term>(run_dir, [&] { record.require_same_job(run_dir); });
+    record.adopt(run_dir, job.replication);
     record_inference_graph(run_dir, job.model.signature, job.model.loss);
   }
   const Signals signals({SIGINT, SIGTERM});
-  if (!job.meeting.self.role) return be_chief(std::move(job));
+  if (!job.meeting.self.role) return be_chief(std::move(job), kind);
   const protocol::Outcome outcome = be_member(job);
   if (outcome.kind == protocol::Outcome::Kind::failed) throw Error(outcome.text);
   constexpr int interrupted_status = 130;
   std::exit(outcome.kind == protocol::Outcome::Kind::interrupted ? interrupted_status : 0);
 }
 
-}  // namespace
-}  // namespace detail
+/// The job without a run directory gets the one that suits this process. `options` are those that it refers to.
+TrainingResult take_part(JobContext job, TrainingOptions& options, bool is_task) {
+  const bool wants_new = options.run_dir.empty() && !options.new_run_dir.empty();
+  const RunDirectory kind = options.run_dir.empty() && !wants_new ? RunDirectory::temporary : RunDirectory::lasting;
+  if (!job.meeting.launcher_directory.empty()) {
+    const char* launchers = std::getenv(run_dir_variable);
+    if (options.run_dir.empty() && launchers != nullptr) options.run_dir = launchers;
+    be_launched_task(job, kind);
+  }
+  if (is_task) {
+    std::optional<PrivateDirectory> directory;
+    if (kind == RunDirectory::temporary && !job.meeting.self.role && is_on_loopback(job.meeting)) {
+      options.run_dir = temporary_run_in(directory.emplace().path());
+    }
+    return be_task(std::move(job), kind);
+  }
+  std::optional<NewRun> new_run;
+  if (wants_new) options.run_dir = new_run.emplace(options.new_run_dir).path();
+  if (!options.deployment) return train_in_this_process(std::move(job));
+  const auto job_lock = take_run_directory(lock_for_job, job);
+  return launch(*options.deployment, job.replication, options.run_dir);
+}
 
-TrainingResult train(const Model& model, const TrainingOptions& options) {
-  using namespace detail;
+TrainingResult train_with(const Model& model, TrainingOptions options) {
+  const bool has_run_dir = !options.run_dir.empty() || !options.new_run_dir.empty();
+  if (!options.checkpoints) options.checkpoints = std::make_shared<DefaultCheckpoints>();
+  if (!options.run_dir.empty()) options.new_run_dir.clear();
+  if (!options.new_run_dir.empty()) options.run_dir = cluster_run_directory(options);
   Replication replication = options.replication;
   if (!options.deployment) {
     if (replication.backup_workers != 0) fail("--backup-workers needs --workers");
@@ -175,13 +219,14 @@ TrainingResult train(const Model& model, const TrainingOptions& options) {
   if (leads && model.begin) model.begin();
   if (leads && !options.trace.empty()) trace.emplace(options.trace);
 
-  if (!options.deployment) return train_in_this_process(std::move(job));
-  if (!meeting) {
-    const auto job_lock = take_run_directory(lock_for_job, job);
-    return launch(*options.deployment, replication, options.run_dir);
-  }
-  if (!job.meeting.launcher_directory.empty()) be_launched_task(job);
-  return be_task(std::move(job));
+  TrainingResult result = take_part(std::move(job), options, meeting.has_value());
+  if (has_run_dir) result.run_dir = options.run_dir;
+  return result;
 }
+
+}  // namespace
+}  // namespace detail
+
+TrainingResult train(const Model& model, const TrainingOptions& options) { return detail::train_with(model, options); }
 
 }  // namespace tensact

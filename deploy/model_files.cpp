@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <iostream>
 
+#include "formats/checkpoint_tools.hpp"
 #include "formats/manifest.hpp"
+#include "formats/output_kinds.hpp"
 #include "formats/safetensors.hpp"
 #include "ops/failure.hpp"
 #include "ops/sparse/ids.hpp"
@@ -137,6 +139,8 @@ class Staging {
     // Some network file systems have no locks.
     while (::flock(lock_.get(), LOCK_EX) != 0 && errno == EINTR) {
     }
+    require_replaceable(model_dir_ / graph_name, graph_output);
+    require_replaceable_weights(model_dir_);
     clear();
   }
   Staging(const Staging&) = delete;
@@ -148,6 +152,14 @@ class Staging {
   }
 
   fs::path path() const { return model_dir_ / ".tensact-export"; }
+
+  /// Writes the weights of a run or a checkpoint, of which the graph needs `variables`.
+  ExportResult add_weights(const fs::path& source, const ExportOptions& options,
+                           const std::vector<ModelInfo::Array>& variables) const {
+    return export_needed_weights(source, path(), options, [&](const std::string& name) {
+      return std::ranges::count(variables, name, &ModelInfo::Array::name) != 0;
+    });
+  }
 
   /// Once the weights are staged. `source` is where the graph is from.
   void commit(const std::string& graph, const std::vector<ModelInfo::Array>& variables,
@@ -212,7 +224,13 @@ void record_inference_graph(const fs::path& run_dir, Signature signature, const 
     remove_graph(run_dir / run_graph_name);
     return;
   }
-  replace_file(run_dir / run_graph_name, sealed(text), Durability::synced);
+  const fs::path path = run_dir / run_graph_name;
+  text = sealed(text);
+  // A run that has filled its disk must still be able to resume.
+  if (is_output(path, graph_output) && fs::file_size(path) == text.size() && read_file(path, text.size()) == text)
+    return;
+  require_replaceable(path, graph_output);
+  replace_file(path, text, Durability::synced);
 }
 
 StoredModel read_model(const fs::path& model_dir) {
@@ -232,12 +250,13 @@ StoredModel read_model(const fs::path& model_dir) {
   if (weights.read(variables, model.weights) != parse_weights(text, graph_path.string()).checksum) {
     fail<DataLoss>(
         "{}: these are not the weights that {} was exported with: the file is damaged, or of another export; export "
-        "again",
+        "again, to a new directory",
         weights_path.string(), graph_name);
   }
   if (const std::string lack = weights.find_lack(variables); !lack.empty()) {
     fail<DataLoss>("{}: the graph needs {}, which {} lacks", graph_path.string(), lack, weights_name);
   }
+  for (const auto& [name, tensor] : model.weights) require_finite(weights_path, name, tensor.dtype(), tensor.bytes());
   return model;
 }
 
@@ -253,11 +272,12 @@ void export_model(Executor& executor, const Signature& signature, const std::fil
   // A checkpoint is one moment of all variables, and comes from their shards in bounded memory.
   Graph whole = signature.outputs[0].value.graph();
   executor.run(save(whole, staging.path() / "checkpoint", line), {}, {}, line);
-  export_weights(staging.path() / "checkpoint", staging.path());
+  staging.add_weights(staging.path() / "checkpoint", {}, graph.info.variables);
   staging.commit(text, graph.info.variables, "the model");
 }
 
-RunExport export_run(const std::filesystem::path& source, const std::filesystem::path& model_dir) {
+RunExport export_run(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                     const ExportOptions& options) {
   using namespace detail;
   const std::optional<fs::path> run = run_of(source);
   const fs::path graph_path = run.value_or("") / run_graph_name;
@@ -266,18 +286,21 @@ RunExport export_run(const std::filesystem::path& source, const std::filesystem:
     const std::string text = read_sealed(graph_path);
     const StoredWeights needed = parse_weights(text, graph_path.string());
     const Staging staging(model_dir);
-    result.weights = export_weights(source, staging.path());
+    result.weights = staging.add_weights(source, options, needed.variables);
     staging.commit(text, needed.variables, graph_path.string());
   } else {
-    result.weights = export_weights(source, model_dir);
+    result.weights = export_weights(source, model_dir, options);
     remove_graph(model_dir / graph_name);
   }
   for (const std::string& damage : result.weights.skipped) result.notes.push_back("skipped a checkpoint: " + damage);
+  if (const ExportResult& weights = result.weights; !weights.best_by.empty()) {
+    result.notes.push_back(fmt::format("{} is the run's best checkpoint, by {}; --last exports the newest",
+                                       weights.checkpoint.filename().string(), weights.best_by));
+  }
   if (!result.has_graph) {
     result.notes.emplace_back(
-        run ? "only the weights were exported, as the run has no inference graph; it gets one when "
-              "the job is run again "
-              "with this --run-dir, if the job names an output"
+        run ? "only the weights were exported, as the run has no inference graph; name an output in the job, and run "
+              "again with this --run-dir"
             : "only the weights were exported, as the checkpoint is in no run directory");
   }
   return result;

@@ -1,9 +1,17 @@
 // Inspecting and exporting checkpoints.
+#include "formats/checkpoint_tools.hpp"
+
+#include <xxhash.h>
+
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <tensact/formats/checkpoint.hpp>
 #include <tuple>
 #include <utility>
 
+#include "formats/output_kinds.hpp"
+#include "formats/run_directory.hpp"
 #include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
 #include "ops/sparse/ids.hpp"
@@ -14,6 +22,8 @@ namespace {
 using detail::fail;
 using detail::Manifest;
 using detail::StoredCheckpoint;
+
+constexpr const char* weights_name = "model.safetensors";
 
 /// The checkpoint at `path`, or those of the run there, newest first. There is at least one.
 std::vector<std::filesystem::path> checkpoints_at(const std::filesystem::path& path) {
@@ -36,11 +46,36 @@ Spec stored_spec(const Manifest::Variable& variable) {
   return detail::with_rows(variable.spec, rows);
 }
 
+template <class T>
+bool is_finite(std::span<const std::byte> elements) {
+  for (; elements.size() >= sizeof(T); elements = elements.subspan(sizeof(T))) {
+    T element{};
+    std::memcpy(&element, elements.data(), sizeof element);
+    if (!std::isfinite(element)) return false;
+  }
+  return true;
+}
+
+std::string checksum_of_file(const std::filesystem::path& path) {
+  const detail::File file = detail::File::open(path);
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
+  XXH3_64bits_reset(hash.get());
+  std::vector<std::byte> block(std::size_t{1} << 20);
+  for (std::uint64_t done = 0, size = file.size(); done < size; done += block.size()) {
+    block.resize(std::min<std::uint64_t>(block.size(), size - done));
+    file.read(done, block);
+    XXH3_64bits_update(hash.get(), block.data(), block.size());
+  }
+  return fmt::format("{:016x}", XXH3_64bits_digest(hash.get()));
+}
+
+using Sink = std::function<void(std::span<const std::byte>)>;
+
 enum class Part : std::uint8_t { whole, ids, rows };
 
 /// By bucket and then by id, which is an order that does not depend on the sharding. One piece is in memory at a time.
 void write_growing(const StoredCheckpoint& checkpoint, const Spec& table, const Manifest::Piece& piece, Part part,
-                   detail::SafetensorsWriter& writer) {
+                   const Sink& write) {
   detail::RowList list(table);
   checkpoint.read_list(table, piece, piece.lists.at(detail::ShardState::value_list), piece.first_row,
                        piece.first_row + piece.rows, list);
@@ -56,42 +91,48 @@ void write_growing(const StoredCheckpoint& checkpoint, const Spec& table, const 
   for (const auto& [bucket, id, row] : order) {
     const auto bytes = part == Part::ids ? std::as_bytes(std::span(&id, 1)) : std::span(row, row_bytes);
     portion.insert(portion.end(), bytes.begin(), bytes.end());
-    if (portion.size() >= portion_bytes) writer.write(std::exchange(portion, {}));
+    if (portion.size() >= portion_bytes) write(std::exchange(portion, {}));
   }
-  writer.write(portion);
+  write(portion);
 }
 
-void write_weights(const StoredCheckpoint& checkpoint, const std::filesystem::path& model_dir) {
+void write_weights(const StoredCheckpoint& checkpoint, const std::filesystem::path& model_dir,
+                   const std::function<bool(const std::string&)>& needed) {
   std::map<std::string, Spec> specs;
-  std::map<std::string, std::pair<const Manifest::Variable*, Part>> sources;
-  const auto include = [&](const std::string& name, const Spec& spec, const Manifest::Variable& variable, Part part) {
+  std::map<std::string, std::pair<std::string, Part>> sources;
+  const auto include = [&](const std::string& name, const Spec& spec, const std::string& variable, Part part) {
     if (!specs.emplace(name, spec).second) fail("\"{}\" names both a variable and a part of a growing table", name);
-    sources[name] = {&variable, part};
+    sources[name] = {variable, part};
   };
   for (const auto& [name, variable] : checkpoint.manifest().variables) {
     const Spec spec = stored_spec(variable);
     if (detail::is_growing(variable.spec.shape)) {
-      include(name + "/ids", {int64, {spec.shape[0]}}, variable, Part::ids);
-      include(name + "/rows", spec, variable, Part::rows);
+      include(name + "/ids", {int64, {spec.shape[0]}}, name, Part::ids);
+      include(name + "/rows", spec, name, Part::rows);
     } else {
-      include(name, spec, variable, Part::whole);
+      include(name, spec, name, Part::whole);
     }
   }
 
   detail::create_directories(model_dir);
-  detail::SafetensorsWriter writer(model_dir / "model.safetensors", specs);
+  detail::SafetensorsWriter writer(model_dir / weights_name, specs);
   for (const std::string& name : writer.order()) {
-    const auto [variable, part] = sources.at(name);
+    const auto& [variable_name, part] = sources.at(name);
+    const Manifest::Variable* variable = &checkpoint.manifest().variables.at(variable_name);
+    const Sink write = [&, checks = needed(variable_name)](std::span<const std::byte> bytes) {
+      if (checks) detail::require_finite(checkpoint.directory(), name, specs.at(name).dtype, bytes);
+      writer.write(bytes);
+    };
     for (const Manifest::Piece& piece : variable->pieces) {
       if (part == Part::whole) {
-        checkpoint.open(piece, piece.value, detail::with_rows(variable->spec, piece.rows))
-            .for_each_block([&](auto block) { writer.write(block); });
+        checkpoint.open(piece, piece.value, detail::with_rows(variable->spec, piece.rows)).for_each_block(write);
       } else {
-        write_growing(checkpoint, variable->spec, piece, part, writer);
+        write_growing(checkpoint, variable->spec, piece, part, write);
       }
     }
   }
   writer.commit();
+  mark_output(model_dir / weights_name, detail::weights_output);
 }
 
 }  // namespace
@@ -115,9 +156,42 @@ CheckpointInfo inspect_checkpoint(const std::filesystem::path& path) {
   return info;
 }
 
-ExportResult export_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir) {
+void detail::require_finite(const std::string& source, const std::string& variable, DType dtype,
+                            std::span<const std::byte> elements) {
+  if (!is_floating(dtype) || (dtype == float32 ? is_finite<float>(elements) : is_finite<double>(elements))) return;
+  fail(
+      "{}: '{:.100}' has a NaN or an infinity, so these weights can't predict; export an earlier checkpoint, or train "
+      "with a lower rate",
+      source, variable);
+}
+
+void detail::require_replaceable_weights(const std::filesystem::path& model_dir) {
+  const std::filesystem::path weights = model_dir / weights_name;
+  const std::filesystem::path graph = model_dir / "model.json";
+  // A model's graph has the checksum of its weights, which holds where a mark has not been kept.
+  if (!is_output(weights, weights_output) && is_output(graph, graph_output) && is_regular_file(weights)) {
+    const std::string sign = fmt::format(R"("weights_xxh3":"{}")", checksum_of_file(weights));
+    if (is_output(graph, {graph_output.name, graph_output.beginning, sign})) return;
+  }
+  require_replaceable(weights, weights_output);
+}
+
+ExportResult export_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                            const ExportOptions& options) {
+  return detail::export_needed_weights(source, model_dir, options, [](const std::string& /*name*/) { return true; });
+}
+
+ExportResult detail::export_needed_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                                           const ExportOptions& options,
+                                           const std::function<bool(const std::string&)>& needed) {
+  std::vector<std::filesystem::path> candidates = checkpoints_at(source);
+  require_replaceable_weights(model_dir);
+  const std::string keep_best = options.last || has_manifest(source) ? "" : read_keep_best(source);
+  const std::vector<std::filesystem::path> ranked = rank_checkpoints(source, keep_best);
+  const auto rank_of = [&](const std::filesystem::path& path) { return std::ranges::find(ranked, path); };
+  std::ranges::stable_sort(candidates, {}, rank_of);
   std::vector<std::string> skipped;
-  for (const std::filesystem::path& path : checkpoints_at(source)) {
+  for (const std::filesystem::path& path : candidates) {
     std::optional<StoredCheckpoint> checkpoint;
     try {
       checkpoint.emplace(path).verify();
@@ -125,11 +199,11 @@ ExportResult export_weights(const std::filesystem::path& source, const std::file
       skipped.emplace_back(error.what());
       continue;
     }
-    write_weights(*checkpoint, model_dir);
-    return {path, skipped};
+    write_weights(*checkpoint, model_dir, needed);
+    return {path, skipped, rank_of(path) != ranked.end() ? keep_best : ""};
   }
   if (skipped.size() == 1) throw DataLoss(skipped.front());
-  fail<DataLoss>("{}: all {} checkpoints are damaged. The newest: {}", source.string(), skipped.size(),
+  fail<DataLoss>("{}: all {} checkpoints are damaged. The first choice: {}", source.string(), skipped.size(),
                  skipped.front());
 }
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "formats/checkpoint.hpp"
+#include "formats/output_kinds.hpp"
 #include "formats/run_directory.hpp"
 #include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
@@ -141,6 +142,7 @@ void remove_unlisted(const std::filesystem::path& directory, const Manifest& kep
 
 std::string write_shards(const std::filesystem::path& directory, std::span<const ShardState> shards) {
   for (const ShardState& shard : shards) check_shard(shard);
+  require_replaceable(directory / manifest_name, manifest_output);
   detail::create_directories(directory);
   if (shards.empty()) return to_text({});
   const std::filesystem::path path = directory / new_shard_file_name();
@@ -165,6 +167,7 @@ void commit_checkpoint(const std::filesystem::path& directory, std::span<const s
   detail::create_directories(directory);
   const Descriptor lock = lock_directory(directory);
   for (const auto& [name, file] : manifest.files) open_shard_file(directory / name, file);
+  require_replaceable(path, manifest_output);
   replace_file(path, text, Durability::synced);
   remove_unlisted(directory, manifest);
 }

@@ -8,6 +8,7 @@
 
 #include "formats/npy.hpp"
 #include "formats/npy_block_ops.hpp"
+#include "formats/output_kinds.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
 
@@ -95,6 +96,7 @@ NpyMatrix NpyMatrix::create(const fs::path& path, DType dtype, const Shape& shap
   if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) {
     fail("{}: expected the name of a file, but this is a directory, a pipe or a device", path.string());
   }
+  require_replaceable(path, detail::matrix_output);
   const std::string header = detail::npy_header_bytes({dtype, shape});
   const std::uint64_t bytes = header.size() + static_cast<std::uint64_t>(shape.elements()) * size_of(dtype);
 
@@ -145,6 +147,7 @@ void NpyMatrix::commit() {
   if (::fsync(impl_->pending.get()) != 0) fail_on_file(name, "write it to disk", errno);
   if (::rename(impl_->stored.path.c_str(), impl_->target.c_str()) != 0) fail_on_file(name, "put it in place", errno);
   impl_->pending = {};
+  mark_output(impl_->target, detail::matrix_output);
   detail::sync_directory(impl_->target.parent_path());
 }
 

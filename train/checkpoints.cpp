@@ -32,4 +32,9 @@ bool StandardCheckpoints::keeps(std::span<const SavedCheckpoint> all, std::size_
 
 bool StandardCheckpoints::scores() const { return !schedule_.keep_best.empty() && schedule_.keep_best != "loss"; }
 
+std::string StandardCheckpoints::keep_best() const {
+  if (schedule_.keep_best.empty()) return "";
+  return (schedule_.higher_is_better ? "max:" : "min:") + schedule_.keep_best;
+}
+
 }  // namespace tensact

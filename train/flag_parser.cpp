@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <set>
 #include <tensact/train/terminal.hpp>
 
 namespace tensact::detail {
@@ -19,6 +20,8 @@ struct FlagParser::Impl {
 
   CLI::App app;
   std::string group;
+  std::set<std::string> paths;
+  std::vector<std::string> arguments;
 };
 
 FlagParser::FlagParser(const std::string& command, const std::string& purpose, const std::string& footer)
@@ -70,6 +73,7 @@ void FlagParser::choose(const std::string& flag, const std::string& help, const 
 
 bool FlagParser::parse(int argc, char** argv) {
   CLI::App& app = impl_->app;
+  impl_->arguments.assign(argv + std::min(argc, 1), argv + argc);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion&) {
@@ -86,5 +90,43 @@ bool FlagParser::parse(int argc, char** argv) {
 }
 
 bool FlagParser::given(const std::string& flag) const { return impl_->app.count(flag) > 0; }
+
+void FlagParser::note_path(const std::string& flag) { impl_->paths.insert(flag); }
+
+void FlagParser::recall(const std::map<std::string, std::string>& values) {
+  const std::map<std::string, Given> typed = all_given();
+  // CLI11 takes the arguments last first.
+  std::vector<std::string> arguments(impl_->arguments.rbegin(), impl_->arguments.rend());
+  for (const auto& [name, value] : values) {
+    const std::string opposite = name.starts_with("no-") ? name.substr(3) : "no-" + name;
+    if (typed.contains(name) || typed.contains(opposite) || impl_->app.get_option_no_throw("--" + name) == nullptr)
+      continue;
+    arguments.push_back(fmt::format("--{}={}", name, value));
+  }
+  try {
+    impl_->app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    refuse("{}", error.what());
+  }
+}
+
+std::map<std::string, FlagParser::Given> FlagParser::all_given() const {
+  std::map<std::string, Given> all;
+  for (const CLI::Option* option : impl_->app.get_options()) {
+    if (option->count() == 0) continue;
+    const std::string& value = option->results().back();
+    const bool is_path = impl_->paths.contains(option->get_name());
+    all[option->get_single_name()] = {is_path ? std::filesystem::absolute(value).string() : value, is_path};
+  }
+  return all;
+}
+
+std::vector<std::string> FlagParser::names_in_group(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : impl_->app.get_options()) {
+    if (option->get_group().starts_with(name)) names.push_back(option->get_single_name());
+  }
+  return names;
+}
 
 }  // namespace tensact::detail

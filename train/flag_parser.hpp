@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -17,6 +20,12 @@ namespace tensact::detail {
 
 class FlagParser {
  public:
+  struct Given {
+    /// A flag that takes none has "true", and a path is absolute.
+    std::string value;
+    bool is_path = false;
+  };
+
   /// The help begins with `purpose` and `command`, and ends with `footer`.
   FlagParser(const std::string& command, const std::string& purpose, const std::string& footer);
   FlagParser(const FlagParser&) = delete;
@@ -37,6 +46,7 @@ class FlagParser {
   template <class Target>
   void store(const std::string& flag, const std::string& value, const std::string& help, Target& target) {
     text(flag, value, help, [&target](const std::string& given) { target = given; });
+    if constexpr (std::is_same_v<Target, std::filesystem::path>) note_path(flag);
   }
 
   template <class T, class Target>
@@ -66,9 +76,18 @@ class FlagParser {
 
   /// False if it has printed the help or the version. Throws `InvalidArgument` for bad usage.
   bool parse(int argc, char** argv);
+  /// Parses again, as if the command line also had these flags, which are named without their dashes. It passes over
+  /// those that it does not know, and those that were given, if only as their opposite: --no-X for --X.
+  void recall(const std::map<std::string, std::string>& values);
+
+  /// Both count what was recalled.
   bool given(const std::string& flag) const;
+  std::map<std::string, Given> all_given() const;
+  /// The flags under the headings of the help that start so, without their dashes.
+  std::vector<std::string> names_in_group(const std::string& name) const;
 
  private:
+  void note_path(const std::string& flag);
   void choose(const std::string& flag, const std::string& help, const std::vector<std::string>& names,
               const std::function<void(std::size_t index)>& take);
 

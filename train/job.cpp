@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <iostream>
 #include <tensact/train/job.hpp>
+#include <utility>
 
 #include "train/job_plan.hpp"
 #include "train/job_report.hpp"
@@ -31,7 +32,9 @@ ExitStatus run_job(const detail::JobPlan& plan) {
   detail::Progress progress(model, flags.training);
   detail::History history(flags.history);
   TrainingOptions options = flags.training;
+  std::string kept = flags.kept;
   options.on_step = [&](const Step& step) {
+    if (!kept.empty()) std::cerr << "kept from the run:" + printable(std::exchange(kept, "")) + '\n';
     history.add(step);
     progress.show(step);
     return true;
@@ -40,8 +43,14 @@ ExitStatus run_job(const detail::JobPlan& plan) {
 
   detail::Progress::clear();
   detail::print_result(result, plan.graph, flags.json);
-  if (!result.interrupted) return std::cout.flush() ? done : complain("can't write the result to stdout", failed);
-  const char* advice = options.run_dir.empty() ? "without --run-dir, nothing was saved" : "the same command resumes";
+  const bool is_new = !options.new_run_dir.empty();
+  if (!result.interrupted) {
+    const bool written = static_cast<bool>(std::cout.flush());
+    if (is_new) std::cerr << "the run is in " + printable(result.run_dir) + '\n';
+    return written ? done : complain("can't write the result to stdout", failed);
+  }
+  std::string advice = is_new ? "add --run-dir " + result.run_dir.string() + " to resume" : "the same command resumes";
+  if (flags.no_run_dir) advice = "with --no-run-dir, nothing was saved";
   return complain(fmt::format("interrupted at step {}; {}", result.steps, advice), interrupted);
 }
 

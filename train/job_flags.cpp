@@ -4,6 +4,7 @@
 #include <tensact/train/terminal.hpp>
 
 #include "train/flag_parser.hpp"
+#include "train/job_settings.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -94,8 +95,9 @@ void add_replication_flags(FlagParser& parser, TrainingOptions& training) {
 void add_checkpoint_flags(FlagParser& parser, JobFlags& flags) {
   CheckpointSchedule& schedule = flags.schedule;
   parser.group("Checkpoints");
-  parser.store("--run-dir", "DIR", "For checkpoints, logs and TensorBoard; the same command again resumes",
+  parser.store("--run-dir", "DIR", "For checkpoints, logs and TensorBoard; name it again to resume (a new runs/JOB-N)",
                flags.training.run_dir);
+  parser.flag("--no-run-dir", "Keep nothing when the job ends", flags.no_run_dir);
   parser.text("--checkpoint-every", "N", "Steps, or a time such as 30s (30s)", [&schedule](const std::string& given) {
     const bool in_steps = std::isdigit(static_cast<unsigned char>(given.back())) != 0;
     schedule.every_steps = in_steps ? FlagParser::number_in<std::int64_t>(given, 1, INT64_MAX) : 0;
@@ -156,8 +158,9 @@ void refuse_flags_without_effect(const FlagParser& parser, const JobFlags& flags
   refuse_if(!deployment || deployment->from_environment, {"--transport"}, "needs --workers");
   refuse_if(parser.given("--cluster"), {"--workers", "--ps"}, "can't go with --cluster, whose file lists the tasks");
   const auto schedule = {"--checkpoint-every", "--keep-last", "--keep-best"};
-  refuse_if(flags.training.run_dir.empty(), schedule, "needs --run-dir");
-  refuse_if(flags.training.run_dir.empty(), {"--summary-every"}, "needs --run-dir");
+  refuse_if(flags.no_run_dir, {"--run-dir", "--keep-last", "--keep-best", "--summary-every"},
+            "can't go with --no-run-dir");
+  refuse_if(flags.no_run_dir && !deployment, {"--checkpoint-every"}, "has no effect in one process with --no-run-dir");
   refuse_if(defaults.checkpoints != nullptr, schedule, "has no effect: this job has a checkpoint policy of its own");
 }
 
@@ -199,7 +202,14 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
   parser.store("--trace", "FILE", "Write a timeline of all tasks, for Perfetto", flags.training.trace);
   parser.flag("--check-numerics", "Stop at the first op that makes a NaN or an infinity",
               flags.training.check_numerics);
+  const JobSettings settings(defaults);
   if (!parser.parse(argc, argv)) return std::nullopt;
+  if (!flags.training.run_dir.empty()) {
+    flags.kept = settings.recall(parser, flags.training.run_dir);
+  } else if (!flags.no_run_dir) {
+    flags.training.new_run_dir = "runs" / std::filesystem::path(job).filename();
+  }
+  flags.training.settings = settings.of(parser);
 
   const auto any_given = [&](std::initializer_list<const char*> names) {
     return std::ranges::any_of(names, [&](const char* name) { return parser.given(name); });

@@ -22,6 +22,9 @@ struct JobFlags {
   TableOptions table;
   /// Neither `--epochs` nor `--steps` was given.
   bool default_length = false;
+  bool no_run_dir = false;
+  /// The flags that were left out, and that the run has supplied, each after a space.
+  std::string kept;
 };
 
 /// None if it has printed the help. Throws `InvalidArgument` for bad usage.

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <tensact/formats/outputs.hpp>
 
 #include "train/refuse.hpp"
 
@@ -11,6 +12,14 @@ namespace tensact::detail {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr OutputKind history_output{"history", R"({"step":)", R"(,"total_dropped":)"};
+
+/// Such as /dev/stdout, which is added to even if it leads to a file.
+bool is_stream(const std::filesystem::path& path) {
+  const std::filesystem::path folder = path.parent_path();
+  return folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd";
+}
 
 std::int64_t variable_bytes(const Graph& graph) {
   std::int64_t bytes = 0;
@@ -25,13 +34,14 @@ std::int64_t variable_bytes(const Graph& graph) {
 
 History::History(std::filesystem::path path) : path_(std::move(path)) {
   if (path_.empty()) return;
+  if (!is_stream(path_)) require_replaceable(path_, history_output);
   file_.open(path_, std::ios::app);
   if (!file_) refuse("{}: can't write the history: {}", path_.string(), std::strerror(errno));
 }
 
 void History::add(const Step& step) {
   if (!file_.is_open()) return;
-  if (step.generation == 1 && step.number == 1 && std::filesystem::is_regular_file(path_)) {
+  if (step.generation == 1 && step.number == 1 && !is_stream(path_) && std::filesystem::is_regular_file(path_)) {
     std::filesystem::resize_file(path_, 0);
   }
   const Json line{{"step", step.number},
@@ -61,7 +71,9 @@ void print_result(const TrainingResult& result, const Graph& graph, bool as_json
                 {"contributions_dropped", result.contributions_dropped},
                 {"restarts", result.restarts},
                 {"interrupted", result.interrupted},
-                {"variable_bytes", variable_bytes(graph)}};
+                {"variable_bytes", variable_bytes(graph)},
+                {"already_finished", result.already_finished},
+                {"run_dir", result.run_dir.empty() ? Json() : Json(result.run_dir.string())}};
     for (const auto& [name, value] : result.metrics) object[name] = value;
     std::cout << object.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
     return;

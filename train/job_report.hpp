@@ -11,7 +11,7 @@ namespace tensact::detail {
 /// one, adds to it. A line replaces those before it that have the same or a later step.
 class History {
  public:
-  /// Throws if the file can't be written. An empty path makes it do nothing.
+  /// Throws if the file can't be written, or holds something else. An empty path makes it do nothing.
   explicit History(std::filesystem::path path);
 
   void add(const Step& step);

@@ -13,6 +13,7 @@ library_sources += files(
   'job.cpp',
   'job_flags.cpp',
   'job_report.cpp',
+  'job_settings.cpp',
   'layers.cpp',
   'losses.cpp',
   'model_commands.cpp',

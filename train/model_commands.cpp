@@ -21,11 +21,13 @@ std::optional<std::string> parse(FlagParser& parser, int argc, char** argv, cons
 
 std::vector<std::string> run_export(const std::string& job, int argc, char** argv) {
   std::filesystem::path model_dir;
+  ExportOptions options;
   FlagParser parser(job + " export RUN_DIR", "Writes a run's model, as `tensact export` does.", "");
   parser.group("Flags");
   parser.store("-o,--output", "MODEL_DIR", "Gets model.json and model.safetensors", model_dir);
+  parser.flag("--last", "Take the newest checkpoint, although the run keeps a best one", options.last);
   const std::optional<std::string> run_dir = parse(parser, argc, argv, "--output");
-  return run_dir ? export_run(*run_dir, model_dir).notes : std::vector<std::string>();
+  return run_dir ? export_run(*run_dir, model_dir, options).notes : std::vector<std::string>();
 }
 
 std::vector<std::string> run_predict(const std::string& job, int argc, char** argv) {

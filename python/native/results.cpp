@@ -36,7 +36,9 @@ Texts input_columns(const SharedPredictor& predictor) {
 void define_models() {
   define("export_model", [](const SharedExecutor& shared, const Signature& signature, const Path& model_dir,
                             SourceLine line) { export_model(*shared.executor, signature, model_dir, line); });
-  define("export_run", [](const Path& source, const Path& model_dir) { return export_run(source, model_dir).notes; });
+  define("export_run", [](const Path& source, const Path& model_dir, bool last) {
+    return export_run(source, model_dir, {.last = last}).notes;
+  });
   define("Predictor", [](const Path& model_dir, int threads, const std::string& device) {
     return guarded(new Predictor(model_dir, {.threads = threads, .device = device}));
   });

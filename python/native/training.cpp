@@ -97,6 +97,9 @@ struct Convert<TrainingOptions> {
     read_field(fields, "device", options.device);
     read_field(fields, "bfloat16_gradients", options.bfloat16_gradients);
     read_field(fields, "summary_every", options.summary_every);
+    std::map<std::string, std::string> settings;
+    read_field(fields, "settings", settings);
+    for (const auto& [name, value] : settings) options.settings[name] = {value, name != "epochs" && name != "steps"};
     const auto straggle = from_python<std::string>(fields["straggle"]);
     if (!straggle.empty()) options.stragglers = parse_stragglers(straggle);
 
@@ -235,6 +238,7 @@ static void define_jobs() {
 
 void define_training() {
   define("train", train);
+  define("read_run_settings", read_run_settings);
   define("set_task_command", set_task_command);
   define("parse_seconds", parse_seconds);
   define_datasets();

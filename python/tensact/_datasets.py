@@ -20,8 +20,9 @@ __all__ = [
 
 Split: TypeAlias = Literal["train", "test"]
 
-# Of a larger array, so many bytes go into the fingerprint, from rows that are evenly spread.
-_FINGERPRINTED_BYTES = 256 << 20
+# The first part of a fingerprint takes so many bytes of each training array, from rows that are evenly spread. Some
+# stored runs have only that part.
+_SAMPLED_BYTES = 256 << 20
 _FINGERPRINT_PIECE_BYTES = 4 << 20
 
 
@@ -57,7 +58,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Short text that changes with the examples. Tasks, and a resumed run, must have the same."""
+        """Short text that changes with any byte of any example. Tasks, and a resumed run, must have the same."""
 
     def draw(self, rows: Array, seed: int) -> Sequence[ArrayLike]:
         """A batch to train on. Override it to augment, with random choices that depend only on the arguments."""
@@ -90,11 +91,11 @@ def as_batch(parts: Sequence[ArrayLike], columns: Sequence[Column | Value]) -> l
     return [as_array("gather", part, column.dtype) for part, column in zip(parts, columns, strict=True)]
 
 
-def _checksum(array: Array, so_far: int) -> int:
+def _checksum(array: Array, so_far: int, *, sampled: bool) -> int:
     so_far = zlib.crc32(f"{array.dtype.name}{array.shape}".encode(), so_far)
     if array.size == 0:
         return so_far
-    sample = array[:: -(-array.nbytes // _FINGERPRINTED_BYTES)]
+    sample = array[:: -(-array.nbytes // _SAMPLED_BYTES)] if sampled else array
     rows = max(1, _FINGERPRINT_PIECE_BYTES * len(array) // array.nbytes)
     for first in range(0, len(sample), rows):
         so_far = zlib.crc32(as_array("fingerprint", sample[first : first + rows]).data, so_far)
@@ -140,10 +141,12 @@ class ArrayDataset(Dataset):
         return [array[np.asarray(rows, int64)] for array in self._splits[split]]
 
     def fingerprint(self) -> str:
-        checksum = 0
+        sample = rest = 0
         for array in self._splits["train"]:
-            checksum = _checksum(array, checksum)
-        return f"arrays {checksum:08x}"
+            sample = _checksum(array, sample, sampled=True)
+        for array in [a for a in self._splits["train"] if a.nbytes > _SAMPLED_BYTES] + self._splits["test"]:
+            rest = _checksum(array, rest, sampled=False)
+        return f"arrays {sample:08x}; {rest:08x}"
 
 
 class FileDataset(Dataset):

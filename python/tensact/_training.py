@@ -24,6 +24,7 @@ __all__ = ["Step", "TrainingOptions", "TrainingResult", "train"]
 
 _SECONDS_BETWEEN_LINES = 2.0
 _DEFAULT_EPOCHS = 5
+_DEFAULT_BATCH_SIZE = 128
 
 
 class Step(NamedTuple):
@@ -99,6 +100,27 @@ _DEFAULTS: dict[str, Any] = {
 }  # fmt: skip
 
 
+# What a run remembers, and how each is read from the text of its flag.
+_REMEMBERED: dict[str, Callable[[str], Any]] = {
+    "batch_size": int, "epochs": int, "steps": int, "mode": str, "batches_per_step": int, "staleness": int,
+    "checkpoint_every": lambda text: int(text) if text.isdigit() else text, "keep_last": int, "keep_best": str,
+    "summary_every": int, "bfloat16_gradients": lambda text: text == "true",
+}  # fmt: skip
+
+
+def _recalled(given: Mapping[str, Any]) -> dict[str, Any]:
+    """What the run was last trained with."""
+    stored = call("read_run_settings", given["run_dir"]) if "run_dir" in given else {}
+    lengths = {"epochs", "steps"}
+    names = _REMEMBERED.keys() - (lengths if given.keys() & lengths else set())
+    return {name: _REMEMBERED[name](stored[flag]) for name in names if (flag := name.replace("_", "-")) in stored}
+
+
+def _as_settings(given: Mapping[str, Any]) -> dict[str, str]:
+    values = {name.replace("_", "-"): given[name] for name in _REMEMBERED if name in given}
+    return {flag: str(v).lower() if isinstance(v, bool | np.bool_) else str(v) for flag, v in values.items()}
+
+
 def _schedule(every: int | str, best: str, metrics: Mapping[str, Value]) -> dict[str, Any]:
     steps, seconds = (0, call("parse_seconds", every)) if isinstance(every, str) else (every, 0)
     if not (steps > 0 or seconds > 0):
@@ -114,16 +136,18 @@ def _schedule(every: int | str, best: str, metrics: Mapping[str, Value]) -> dict
     }
 
 
-def _settled(options: TrainingOptions, metrics: Mapping[str, Value]) -> dict[str, Any]:
+def _settled(options: TrainingOptions, batch_size: int | None, metrics: Mapping[str, Value]) -> dict[str, Any]:
     """Every field of the library's options, by the rules of the flags."""
     if unknown := options.keys() - _DEFAULTS.keys():
         raise refusal("train", f"there is no option {min(unknown)!r}; there are {', '.join(_DEFAULTS)}")
-    given = {name: value for name, value in options.items() if value is not None}
-    if "run_dir" not in given and (idle := given.keys() & {"checkpoint_every", "keep_last", "keep_best"}):
+    given = {name: value for name, value in {**options, "batch_size": batch_size}.items() if value is not None}
+    given = _recalled(given) | given
+    if "run_dir" not in given and (idle := given.keys() & {"keep_last", "keep_best"}):
         raise refusal("train", f"{min(idle)} needs a run_dir")
     if "cluster" in given and (idle := given.keys() & {"workers", "ps"}):
         raise refusal("train", f"{min(idle)} can't go with a cluster, whose file lists the tasks")
-    settled: dict[str, Any] = _DEFAULTS | given
+    settled: dict[str, Any] = _DEFAULTS | {"batch_size": _DEFAULT_BATCH_SIZE} | given
+    settled["settings"] = _as_settings(given)
     if settled["epochs"] is None and settled["steps"] is None:
         settled["epochs"] = _DEFAULT_EPOCHS
     named = bool(given.keys() & {"workers", "task", "cluster"})
@@ -228,7 +252,7 @@ def train(
     data: Mapping[Value, ArrayLike] | Dataset,
     inputs: Sequence[Value] | None = None,
     *,
-    batch_size: int = 128,
+    batch_size: int | None = None,
     test: Mapping[Value, ArrayLike] | None = None,
     metrics: Mapping[str, Value] | None = None,
     training: Value | None = None,
@@ -237,24 +261,25 @@ def train(
     progress: bool = True,
     **options: Unpack[TrainingOptions],
 ) -> TrainingResult:
-    """Runs `step` on shuffled batches, for `epochs` (5) or until `steps`.
+    """Runs `step` on shuffled batches of `batch_size` (128), for `epochs` (5) or until `steps`.
 
     `data` maps placeholders to arrays of all examples, as `test` does. Or it is a `Dataset`, which feeds `inputs`.
     `metrics` are means over a batch, and are reported over the test examples. `training` is a bool placeholder, which
     is fed False for those and True otherwise. `outputs` are what `export_run` will make the model compute. `on_step` is
     called after each step, and ends training early by returning False.
 
-    With a `run_dir`, it saves checkpoints and TensorBoard's events there, and the same call resumes. Ctrl-C and SIGTERM
-    save one more, and then raise `KeyboardInterrupt`.
+    With a `run_dir`, it saves checkpoints and TensorBoard's events there, and the same call resumes, with the
+    keywords that it leaves out as they were. Ctrl-C and SIGTERM save one more, and then raise `KeyboardInterrupt`. An
+    exception in `on_step` or in the dataset saves one more too.
 
     With `workers`, each task runs this program again up to this call, and must build the same model on the same data.
     `on_step` then runs in the chief's process.
     """
     wanted = dict(metrics or {})
-    settled = _settled(options, wanted)
+    settled = _settled(options, batch_size, wanted)
     dataset, values = _bind(data, inputs, test)
     _check(loss, wanted, dataset)
-    examples = _Examples(dataset, values, training, batch_size, loss.graph.seed)
+    examples = _Examples(dataset, values, training, settled["batch_size"], loss.graph.seed)
     fingerprint = dataset.fingerprint()
     identity = zlib.crc32(repr([fingerprint, examples.count, examples.seed, loss.graph.variables()]).encode())
     is_first_process = not (settled["task"] or settled["from_environment"] or settled["cluster"])
@@ -264,7 +289,9 @@ def train(
         if progress and isinstance(dataset, FileDataset):
             sys.stderr.writelines(f"{note}\n" for note in dataset.notes())
         if settled["run_dir"] is None and is_first_process:
-            return settled | {"identity": identity, "run_dir": _temporary_run_dir(), "every_seconds": 0}
+            # In one process there is no task to lose, and only the last checkpoint is of use.
+            schedule = {"keep_last": 1} if settled["deployed"] else {"every_steps": 0, "every_seconds": 0}
+            return settled | schedule | {"identity": identity, "run_dir": _temporary_run_dir()}
         return settled | {"identity": identity}
 
     def run(chosen: dict[str, Any]) -> list[Any]:
@@ -280,7 +307,7 @@ def train(
             "step": step,
             "loss": loss,
             "examples_per_epoch": examples.count,
-            "batch_size": batch_size,
+            "batch_size": examples.batch_size,
             "feeds": examples.feeds,
             "prepare": prepare,
             "evaluate": (lambda loan: examples.evaluate(wanted, loan)) if wanted else None,

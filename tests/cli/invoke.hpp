@@ -32,9 +32,10 @@ inline std::string shell_quoted(std::string_view word) {
   return result + '\'';
 }
 
+/// The program runs in a scratch directory, which takes the run directory of a job that names none.
 inline Answer answer_of(const std::string& program, const std::vector<std::string>& arguments) {
   const ScratchDirectory scratch;
-  std::string command = "timeout --kill-after=5 300" + shell_quoted(program);
+  std::string command = "cd" + shell_quoted(scratch / "") + " && timeout --kill-after=5 300" + shell_quoted(program);
   for (const std::string& argument : arguments) {
     command += shell_quoted(argument);
   }

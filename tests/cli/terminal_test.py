@@ -13,7 +13,7 @@ from pathlib import Path
 
 TENSACT = Path(os.environ["TENSACT_BUILD_DIR"]) / "tensact"
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
-SHORT_JOB = "train mlp --steps 3 --batch-size 4 --threads 1 --straggle worker:0=110ms"
+SHORT_JOB = "train mlp --no-run-dir --steps 3 --batch-size 4 --threads 1 --straggle worker:0=110ms"
 
 
 def piped(arguments):

@@ -95,6 +95,64 @@ BOOST_AUTO_TEST_CASE(errors_in_the_users_functions_end_the_job_with_their_text) 
   check_error<Error>([&] { train(model, {.steps = 1}); }, {"placeholder 'x'", "was not fed"});
 }
 
+BOOST_AUTO_TEST_CASE(an_error_in_any_of_the_users_functions_comes_after_a_checkpoint) {
+  struct Policy : CheckpointPolicy {
+    bool is_due(std::int64_t step, double /*seconds_since_last*/) const override {
+      if (step == 3 && fails == "is_due") throw std::runtime_error(fails);
+      return fails == "keeps" && step % 3 == 0;
+    }
+    bool keeps(std::span<const SavedCheckpoint> /*all*/, std::size_t /*index*/) const override {
+      throw std::runtime_error("keeps");
+    }
+    std::string fails;
+  };
+  const auto policy = std::make_shared<Policy>();
+  const auto fail_in = [&](const char* name, bool now) {
+    if (now && policy->fails == name) throw std::runtime_error(name);
+    return true;
+  };
+  model.feeds = [&, feeds = model.feeds](std::int64_t epoch, std::int64_t batch) {
+    fail_in("feeds", epoch == 1);
+    return feeds(epoch, batch);
+  };
+  model.evaluate = [&](Executor& /*executor*/) { return Metrics{{"ok", fail_in("evaluate", true) ? 1 : 0}}; };
+  model.finish = [&](Executor& /*executor*/) { fail_in("finish", true); };
+  const auto on_step = [&](const Step& step) { return fail_in("on_step", step.number == 3); };
+  for (const char* name : {"on_step", "feeds", "is_due", "keeps", "evaluate", "finish"}) {
+    policy->fails = name;
+    const TrainingOptions options{.steps = 30, .run_dir = scratch / name, .checkpoints = policy, .on_step = on_step};
+    check_error<Error>([&] { train(model, options); }, {name});
+    const CheckpointInfo saved = inspect_checkpoint(options.run_dir);
+    const std::int64_t steps = saved.progress.value().step;
+    BOOST_TEST(steps >= 3);
+    Executor executor(graph);
+    executor.restore(saved.path);
+    // The batches add up to 3, 7 and 5.
+    const std::int64_t expected = steps / 3 * 15 + std::array{0, 3, 10}.at(steps % 3);
+    BOOST_TEST(executor.run(seen).item() == expected);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_finished_run_says_so_and_refuses_another_optimizer) {
+  const TrainingOptions options{.epochs = 1, .run_dir = scratch / "run"};
+  BOOST_TEST(!train(model, options).already_finished);
+  BOOST_TEST(train(model, options).already_finished);
+  model.step = group({SGD(2).minimize(model.loss), seen.assign_add(sum(x)), last.assign(max(x))});
+  check_error([&] { train(model, options); }, {"finished at step 3", "its rate"});
+  BOOST_TEST(train(model, {.steps = 4, .run_dir = options.run_dir}).metrics.at("w") == -10 - 2 * 1.5);
+}
+
+BOOST_AUTO_TEST_CASE(the_best_checkpoint_stays_when_a_resume_has_no_policy) {
+  const auto highest =
+      std::make_shared<StandardCheckpoints>(CheckpointSchedule{.keep_best = "w", .higher_is_better = true});
+  train(model, {.steps = 1, .run_dir = scratch / "run", .checkpoints = highest});
+  for (const std::int64_t steps : {2, 3, 4, 5}) train(model, {.steps = steps, .run_dir = scratch / "run"});
+  const std::vector<std::filesystem::path> kept = list_checkpoints(scratch / "run");
+  BOOST_TEST(kept.size() == 4U);
+  BOOST_TEST(export_weights(scratch / "run", scratch / "model").checkpoint.filename() == "step-000000001");
+  BOOST_TEST(export_weights(scratch / "run", scratch / "model", {.last = true}).checkpoint == kept.back());
+}
+
 BOOST_AUTO_TEST_CASE(a_write_that_a_loop_repeats_is_refused) {
   const auto add_row = [&](const Values& carry, const Values& row) {
     return ScanResult{{after({seen.assign_add(row[0])}, carry[0])}, {}};

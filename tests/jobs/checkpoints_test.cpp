@@ -98,6 +98,36 @@ BOOST_AUTO_TEST_CASE(a_full_disk_costs_no_earlier_checkpoint, *boost::unit_test:
   BOOST_CHECK(weights() == reference_weights(fmt::format("--steps {}", steps)));
 }
 
+BOOST_AUTO_TEST_CASE(a_disk_that_just_fits_the_checkpoints_takes_new_ones, *boost::unit_test::precondition(can_mount)) {
+  const SmallDisk disk(path("run"));
+  // A checkpoint has 1.7 MB, so these fit the three that are kept, and two of them.
+  for (const auto& [size, count] : {std::pair{"size=6m", 3U}, {"size=4m", 2U}}) {
+    fs::remove_all(path("run/checkpoints"));
+    disk.resize(size);
+    for (const char* steps : {"1", "2", "3", "4"}) JobProcess(*this, flags() + "--steps " + steps).expect(0);
+    JobProcess(*this, flags() + "--steps 5 --workers 1 --ps 2").expect(0);
+    BOOST_TEST(list_checkpoints(path("run")).size() == count);
+    BOOST_CHECK(weights() == reference_weights("--steps 5"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(weights_that_have_lost_their_manifest_are_kept_and_unfinished_ones_are_not) {
+  for (const char* steps : {"1", "2", "3"}) JobProcess(*this, flags() + "--steps " + steps).expect(0);
+  const std::vector<fs::path> saved = list_checkpoints(path("run"));
+  const std::string shards = inspect_checkpoint(saved[2]).files.at(0).name;
+  for (const fs::path& checkpoint : saved) fs::rename(checkpoint / "manifest.json", checkpoint / "moved");
+  check_refused(*this, flags() + "--steps 1", 2, {"step-000000003/manifest.json", "missing"});
+
+  fs::rename(saved[0] / "moved", saved[0] / "manifest.json");
+  fs::remove(saved[1] / "moved");
+  set_file_content(saved[1].string() + ".unfinished", "");
+  JobProcess job(*this, flags() + "--steps 4");
+  check_contains(job.expect(0).errors(), {"step-000000003/manifest.json", "restored step 1"});
+  BOOST_TEST(fs::exists(saved[2].string() + ".damaged/" + shards));
+  BOOST_TEST(std::distance(fs::directory_iterator(path("run/checkpoints")), {}) == 3);
+  BOOST_CHECK(weights() == reference_weights("--steps 4"));
+}
+
 BOOST_AUTO_TEST_CASE(the_best_checkpoint_outlives_newer_ones) {
   // Accuracy rises, so the lowest is the first.
   for (const char* steps : {"1", "40", "41", "42"}) {

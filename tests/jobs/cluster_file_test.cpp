@@ -91,6 +91,18 @@ BOOST_AUTO_TEST_CASE(a_port_in_use_is_named) {
   check_refused(*this, as("chief:0"), 1, {taken.address, "in use"});
 }
 
+BOOST_AUTO_TEST_CASE(tasks_that_name_no_run_directory_agree_on_one) {
+  const std::string common = "--data data --batch-size 16 --steps 3 --cluster cluster.json --key key --task ";
+  JobProcess worker(*this, common + "worker:0");
+  JobProcess ps(*this, common + "ps:0");
+  JobProcess chief(*this, common + "chief:0");
+  for (JobProcess* task : {&chief, &ps, &worker}) task->expect(0);
+  const std::vector<std::string> runs = detail::names_in(path("runs"));
+  BOOST_REQUIRE(runs.size() == 1U);
+  check_contains(chief.errors(), {"the run is in runs/" + runs[0]});
+  BOOST_CHECK(weights("runs/" + runs[0]) == reference_weights("--steps 3"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace tensact::testing

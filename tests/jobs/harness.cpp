@@ -159,7 +159,8 @@ JobProcess::JobProcess(const Sandbox& sandbox, const std::string& flags, const s
   output_ = sandbox.path(fmt::format("stdout-{}", ++count));
   errors_ = sandbox.path(fmt::format("stderr-{}", count));
   const std::string program = directory_from("TENSACT_BUILD_DIR") / "examples" / "mlp";
-  const std::string script = fmt::format(R"({} exec "$0" --json {} >{} 2>{})", prelude, flags, output_, errors_);
+  const std::string script =
+      fmt::format(R"(cd {}; {} exec "$0" --json {} >{} 2>{})", sandbox.path(""), prelude, flags, output_, errors_);
   child_ = std::make_unique<detail::Child>(detail::Command{.program = "/bin/sh",
                                                            .arguments = {"sh", "-c", script, program},
                                                            .environment = {"TMPDIR=" + sandbox.path("tmp")},

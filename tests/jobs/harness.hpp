@@ -63,7 +63,8 @@ class Sandbox {
 
 class JobProcess {
  public:
-  /// `flags` are separated by spaces. `prelude` is shell code that runs first, in the same process.
+  /// It runs in the sandbox. `flags` are separated by spaces. `prelude` is shell code that runs first, in the same
+  /// process.
   JobProcess(const Sandbox& sandbox, const std::string& flags, const std::string& prelude = "");
 
   std::int64_t pid() const { return child_->pid(); }

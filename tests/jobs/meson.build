@@ -6,6 +6,7 @@ test_programs += {'jobs': {
     'harness.cpp',
     'recovery_test.cpp',
     'refusals_test.cpp',
+    'runs_test.cpp',
     'training_test.cpp',
   ),
   'suite': 'system',

@@ -63,7 +63,7 @@ BOOST_AUTO_TEST_CASE(a_run_is_resumed_by_the_same_job_only) {
   check_refused(*this, flags() + "--seed 4", 2, {"another seed: 0, not 4"});
   check_refused(*this, flags() + "--batch-size 8 --workers 2", 2, {"another batch size: 16, not 8"});
   check_refused(*this, flags() + "--batches-per-step 3", 2, {"has 2 batches per step"});
-  check_refused(*this, flags() + "--optimizer rmsprop", 1, {"rmsprop/mean_square"});
+  check_refused(*this, flags() + "--optimizer rmsprop --steps 4", 1, {"rmsprop/mean_square"});
 
   const std::string file = path("data/train-images-idx3-ubyte");
   std::string images = file_content(file);

@@ -178,7 +178,9 @@ except KeyboardInterrupt as interrupt:
     assert model.fit(steps=saved + 2, run_dir=programs.directory / "run").steps == saved + 2
 
 
-def test_a_job_on_a_python_dataset_has_the_flags_and_hooks(model, capfd):
+def test_a_job_on_a_python_dataset_has_the_flags_and_hooks(model, capfd, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
     def build(t):
         x, y = t.input(ta.ArrayDataset([model.features, model.targets], [model.features[:9], model.targets[:9]]))
         w = t.graph.variable("w", np.zeros(3))
@@ -192,6 +194,7 @@ def test_a_job_on_a_python_dataset_has_the_flags_and_hooks(model, capfd):
     assert ta.Job("line", epochs=2, batch_size=8).main(build, flags) == 0
     result = json.loads(capfd.readouterr().out)
     assert (seen[0], result["steps"], result["test_training"]) == ("before", 26, 10)
+    assert ta.list_checkpoints(tmp_path / "runs/line-1") and result["run_dir"] == "runs/line-1"
     assert_allclose(seen[1], descend(model, 2))
     with pytest.raises(ta.InvalidArgument, match="it is closed"):
         seen[2].run(seen[3])

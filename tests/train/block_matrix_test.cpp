@@ -232,7 +232,8 @@ BOOST_AUTO_TEST_CASE(tiles_fit_their_limit_and_keep_all_workers_busy) {
 
 BOOST_AUTO_TEST_CASE(a_stop_or_a_changed_input_leaves_the_old_output) {
   const std::string a = stored(Matrix::random(8, 8, random));
-  set_file_content(scratch / "c.npy", "old");
+  matmul_files(a, a, scratch / "c.npy");
+  const std::string old = file_content(scratch / "c.npy");
   const auto interrupt = [&](const std::function<void(double)>& event, const std::stop_token& stop = {}) {
     matmul_files(a, a, scratch / "c.npy", {.workers = 1, .block = 2, .stop = stop, .on_progress = event});
   };
@@ -244,7 +245,7 @@ BOOST_AUTO_TEST_CASE(a_stop_or_a_changed_input_leaves_the_old_output) {
   check_error<DataLoss>([&] { interrupt(touch); }, {a, "has changed"});
   check_error<DataLoss>([&] { interrupt([&](double) { std::filesystem::resize_file(a, 130); }); }, {a, "cut short"});
   BOOST_TEST(files_in(scratch.path()) == "0.npy c.npy");
-  BOOST_TEST(file_content(scratch / "c.npy") == "old");
+  BOOST_TEST(file_content(scratch / "c.npy") == old);
 }
 
 BOOST_AUTO_TEST_CASE(what_does_not_fit_is_refused_with_the_line) {

@@ -53,7 +53,8 @@ struct SavedCheckpoint {
   Metrics metrics;
 };
 
-/// When to save, and which checkpoints to keep. A job also saves when it ends or is interrupted.
+/// When to save, and which checkpoints to keep. A job also saves when it ends or is interrupted, and before an error
+/// in a callback or in the policy ends it.
 class CheckpointPolicy {
  public:
   virtual ~CheckpointPolicy() = default;
@@ -64,6 +65,9 @@ class CheckpointPolicy {
   virtual bool keeps(std::span<const SavedCheckpoint> all, std::size_t index) const = 0;
   /// Whether the chief evaluates each checkpoint. It loads the model for that, while training goes on.
   virtual bool scores() const { return false; }
+  /// "min:METRIC" or "max:METRIC", if one checkpoint is the best. The run remembers it: that checkpoint then stays
+  /// under any later policy, and is the one to be exported.
+  virtual std::string keep_best() const { return ""; }
 };
 
 /// One commit.
@@ -84,6 +88,13 @@ struct Step {
   std::int64_t total_dropped = 0;
 };
 
+/// Something that a program lets its user choose, as a flag does.
+struct Setting {
+  std::string value;
+  /// False for one that a finished run may be given anew, such as its length or where its data is.
+  bool shapes_training = true;
+};
+
 struct TrainingOptions {
   /// Without it, one worker trains, and everything runs in this process. `workers` and `ps` are then ignored.
   std::optional<Deployment> deployment;
@@ -93,9 +104,10 @@ struct TrainingOptions {
   /// Training ends at the first of these. Both count from the job's very start.
   std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> steps;
-  /// For checkpoints, logs, the status and TensorBoard's events. If it has a checkpoint, training resumes.
+  /// For checkpoints, logs, the status and TensorBoard's events. If it has a checkpoint, training resumes. Without
+  /// it, a job of several tasks on one machine keeps a checkpoint in a temporary directory until it ends.
   std::filesystem::path run_dir;
-  /// Without one, only the end and an interrupt are saved.
+  /// Without one, a job saves every 30 s, and keeps the newest three.
   std::shared_ptr<const CheckpointPolicy> checkpoints;
   std::vector<Costs::Straggler> stragglers;
   /// As for an `Executor`. All tasks must see the trace's directory.
@@ -109,6 +121,10 @@ struct TrainingOptions {
   bool bfloat16_gradients = false;
   /// The steps between the points of TensorBoard's curves in the run directory. With 0, they thin out as a job goes on.
   std::int64_t summary_every = 0;
+  /// If set, and `run_dir` is not, the job gets a new run directory: "runs/a" makes runs/a-1, then runs/a-2.
+  std::filesystem::path new_run_dir;
+  /// What the run is to remember for `read_run_settings`, by the names of flags without their leading dashes.
+  std::map<std::string, Setting> settings;
 };
 
 struct TrainingResult {
@@ -128,13 +144,21 @@ struct TrainingResult {
   /// Tasks that were replaced.
   std::int64_t restarts = 0;
   Metrics metrics;
+  /// The run had reached its end before, so nothing was trained.
+  bool already_finished = false;
+  /// Empty if the job had none.
+  std::filesystem::path run_dir;
 };
 
-/// Trains until the end, or until SIGINT or SIGTERM.
+/// Trains until the end, or until SIGINT or SIGTERM. A run that is at its end already is only evaluated, and throws
+/// `InvalidArgument` if it was trained with another step, mode or setting.
 ///
 /// With a deployment, it starts each task as this same program with the same arguments, so a program calls it once, and
 /// builds the same model every time. In those tasks it does not return.
 TrainingResult train(const Model& model, const TrainingOptions& options);
+
+/// The `settings` that a run was last trained with, and its "seed" and "batch-size". Empty if there is no run.
+std::map<std::string, std::string> read_run_settings(const std::filesystem::path& run_dir);
 
 /// What `train` starts its tasks with from now on, in place of this program and its arguments: the path of a program,
 /// then its arguments. It must come to the same call of `train`, in the same process. An empty list undoes it.

@@ -34,7 +34,7 @@ struct Signature {
 };
 
 /// Writes `model.json` and `model.safetensors`, with the values that the executor's variables have now. If it fails, a
-/// model that was there stays.
+/// model that was there stays. It refuses weights that are not finite, and to replace files that no export wrote.
 void export_model(Executor& executor, const Signature& signature, const std::filesystem::path& model_dir,
                   SourceLine line = {});
 
@@ -42,12 +42,13 @@ struct RunExport {
   ExportResult weights;
   /// False if only the weights were written: the checkpoint is of no run, or its run has no inference graph.
   bool has_graph = false;
-  /// Lines for the user: skipped checkpoints, and how to get a missing graph.
+  /// Lines for the user: skipped checkpoints, the choice of the best one, and how to get a missing graph.
   std::vector<std::string> notes;
 };
 
 /// The same from a run directory, or from one of its checkpoints, as `export_weights` chooses them. It needs neither
 /// the job's data nor its ops.
-RunExport export_run(const std::filesystem::path& source, const std::filesystem::path& model_dir);
+RunExport export_run(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                     const ExportOptions& options = {});
 
 }  // namespace tensact

@@ -52,16 +52,25 @@ struct CheckpointInfo {
 /// that names the file.
 CheckpointInfo inspect_checkpoint(const std::filesystem::path& path);
 
+struct ExportOptions {
+  /// The newest checkpoint, although the run keeps a best one.
+  bool last = false;
+};
+
 struct ExportResult {
   /// The checkpoint that the weights came from.
   std::filesystem::path checkpoint;
-  /// What is wrong with each newer one.
+  /// What is wrong with each one that would have come first.
   std::vector<std::string> skipped;
+  /// If it was chosen as the best: by what, such as "max:test_accuracy".
+  std::string best_by;
 };
 
 /// Writes whole variables, without optimizer slots, to `model_dir/model.safetensors`, atomically and in bounded memory.
-/// `source` is a checkpoint, or a run directory, whose newest undamaged checkpoint is used. The bytes depend on the
-/// weights alone, never on how they were sharded.
-ExportResult export_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir);
+/// `source` is a checkpoint, or a run directory, of whose undamaged checkpoints the best is used if the run keeps one,
+/// and otherwise the newest. The bytes depend on the weights alone, never on how they were sharded. It refuses weights
+/// that are not finite, and to replace a file that no export wrote.
+ExportResult export_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                            const ExportOptions& options = {});
 
 }  // namespace tensact

@@ -26,6 +26,7 @@ class StandardCheckpoints final : public CheckpointPolicy {
   bool is_due(std::int64_t step, double seconds_since_last) const override;
   bool keeps(std::span<const SavedCheckpoint> all, std::size_t index) const override;
   bool scores() const override;
+  std::string keep_best() const override;
 
  private:
   CheckpointSchedule schedule_;

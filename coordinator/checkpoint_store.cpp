@@ -1,0 +1,210 @@
+#include "coordinator/checkpoint_store.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <tensact/formats/checkpoint.hpp>
+
+#include "actors/outcome.hpp"
+#include "coordinator/private_directory.hpp"
+#include "coordinator/run_files.hpp"
+#include "formats/run_directory.hpp"
+#include "formats/stored_checkpoint.hpp"
+
+namespace tensact::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// On a full disk, checkpoints go early that the policy would drop within so many saves.
+constexpr int saves_ahead_when_full = 3;
+
+/// By its text, since it may come from another task, and its type also stands for a lack of memory or descriptors.
+bool is_lack_of_room(const Error& error) {
+  return std::ranges::any_of(std::initializer_list<int>{ENOSPC, EDQUOT}, [&](int code) {
+    return std::string_view(error.what()).find(std::generic_category().message(code)) != std::string_view::npos;
+  });
+}
+
+std::uintmax_t bytes_in(const fs::path& directory) {
+  std::uintmax_t bytes = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+    if (entry.is_regular_file()) bytes += entry.file_size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+CheckpointStore::CheckpointStore(const JobContext& job, const Log& log, RunDirectory kind)
+    : job_(job), log_(log), run_dir_(job.options.run_dir), kind_(kind) {
+  if (run_dir_.empty() || kind == RunDirectory::temporary) return;
+  record_.emplace(job.model, job.options, job.replication);
+  permissions_ = fs::status(run_dir_).permissions();
+  read_description();
+}
+
+void CheckpointStore::read_description() {
+  for (const char* name : {run_record_name, "graph.json"}) {
+    if (const fs::path path = run_dir_ / name; fs::exists(path))
+      description_[name] = read_file(path, fs::file_size(path));
+  }
+  keep_best_ = read_keep_best(run_dir_);
+}
+
+fs::path CheckpointStore::fenced(const fs::path& checkpoint) const {
+  return checkpoint_directory(job_.fenced_run_dir(), 0).replace_filename(checkpoint.filename());
+}
+
+void CheckpointStore::mend() const {
+  const fs::path& directory = job_.fenced_run_dir();
+  if (kind_ == RunDirectory::temporary) reclaim_private_directory(directory.parent_path());
+  if (!job_.term && !fs::exists(directory)) {
+    detail::create_directories(directory);
+    fs::permissions(directory, permissions_);
+  }
+  for (const auto& [name, content] : description_) {
+    if (!fs::exists(directory / name)) replace_file(directory / name, content, Durability::synced);
+  }
+}
+
+bool CheckpointStore::notice_vanished() {
+  if (newest_.empty() || has_manifest(newest_)) return false;
+  log_.say(fmt::format("something has removed {}; saving again", std::exchange(newest_, {}).string()));
+  return true;
+}
+
+void CheckpointStore::resume_from(const fs::path& checkpoint, const TrainingState& state) {
+  newest_ = checkpoint;
+  if (!record_ || is_finished(state, job_.options)) return;
+  // No checkpoint may go by the old settings that the new ones would keep.
+  if (const std::string chosen = job_.options.checkpoints->keep_best(); !chosen.empty()) keep_best_ = chosen;
+  with_room([this] {
+    for (const std::string& change : record_->update(job_.fenced_run_dir())) log_.say("from here on, " + change);
+  });
+  read_description();
+}
+
+void CheckpointStore::mark_unfinished(const fs::path& checkpoint) const {
+  const fs::path mark = unfinished_mark(fenced(checkpoint));
+  detail::create_directories(mark.parent_path());
+  const File created(mark, O_WRONLY | O_CREAT | O_NOFOLLOW);
+  sync_directory(mark.parent_path());
+}
+
+void CheckpointStore::begin(const fs::path& checkpoint) const {
+  mend();
+  clear_unfinished();
+  // A save that fails has spent its snapshot, so it is better to see that coming.
+  attempt([this] {
+    if (!newest_.empty() && fs::space(run_dir_).available <= bytes_in(newest_)) spare_one(1);
+  });
+  mark_unfinished(checkpoint);
+}
+
+void CheckpointStore::commit(const fs::path& checkpoint, std::span<const std::string> receipts,
+                             const TrainingState& state) {
+  commit_checkpoint(fenced(checkpoint), receipts, state);
+  newest_ = checkpoint;
+  // Until now, the marks of failed saves have stood for what a slow holder might still write.
+  attempt([&] {
+    for (const std::string& name : names_in(checkpoint.parent_path())) {
+      const fs::path marked = checkpoint.parent_path() / fs::path(name).stem();
+      const bool is_mark = name.starts_with("step-") && unfinished_mark(marked).filename() == name;
+      if (is_mark && (!fs::exists(marked) || has_manifest(marked))) fs::remove(unfinished_mark(fenced(marked)));
+    }
+  });
+}
+
+bool CheckpointStore::clear_after(const Error& error) const {
+  bool has_more_room = false;
+  attempt([&] {
+    clear_unfinished();
+    has_more_room = is_lack_of_room(error) && spare_one(saves_ahead_when_full);
+  });
+  return has_more_room;
+}
+
+void CheckpointStore::with_room(const std::function<void()>& write) const {
+  while (true) {
+    try {
+      write();
+      return;
+    } catch (const Error& error) {
+      if (!clear_after(error)) throw;
+    }
+  }
+}
+
+bool CheckpointStore::spare_one(int saves_ahead) const {
+  std::vector<SavedCheckpoint> all = readable();
+  if (all.size() < 2) return false;
+  const fs::path newest = all.back().path;
+  for (int i = 0; i < saves_ahead; ++i) {
+    SavedCheckpoint next = all.back();
+    ++next.step;
+    all.push_back(std::move(next));
+  }
+  const std::vector<fs::path> spare = unwanted(all);
+  if (spare.empty() || spare.front() == newest) return false;
+  CheckpointReader(newest).verify();
+  log_.note("the disk is full, so this goes early: " + spare.front().string());
+  discard(spare.front());
+  return !has_manifest(spare.front());
+}
+
+bool CheckpointStore::wants_scores() const {
+  const bool ranks_by_score = !keep_best_.empty() && !keep_best_.ends_with(":loss");
+  return kind_ == RunDirectory::lasting && (ranks_by_score || job_.options.checkpoints->scores());
+}
+
+std::vector<SavedCheckpoint> CheckpointStore::readable() const {
+  std::vector<SavedCheckpoint> all;
+  for (const fs::path& path : list_checkpoints(run_dir_)) {
+    attempt([&] {
+      const TrainingState state = CheckpointReader(path).training().value();
+      all.push_back({path, state.step, state.metrics});
+    });
+  }
+  return all;
+}
+
+std::vector<fs::path> CheckpointStore::unwanted(std::span<const SavedCheckpoint> all) const {
+  const std::vector<fs::path> ranked = rank_checkpoints(run_dir_, keep_best_);
+  std::vector<fs::path> paths;
+  for (std::size_t i = 0; i + 1 < all.size(); ++i) {
+    const bool is_best = !ranked.empty() && all[i].path == ranked.front();
+    if (kind_ == RunDirectory::temporary || !(is_best || job_.options.checkpoints->keeps(all, i))) {
+      paths.push_back(all[i].path);
+    }
+  }
+  return paths;
+}
+
+void CheckpointStore::discard(const fs::path& checkpoint) const {
+  attempt([&] { mark_unfinished(checkpoint); });  // On a full disk, it must go even so.
+  discard_checkpoint(fenced(checkpoint));
+  fs::remove(unfinished_mark(fenced(checkpoint)));
+}
+
+void CheckpointStore::set_aside(const fs::path& checkpoint) const {
+  const fs::path path = fenced(checkpoint);
+  fs::path target = fs::path(path) += ".damaged";
+  if (fs::exists(target)) target = fs::path(path) += "." + unique_token() + ".damaged";
+  fs::rename(path, target);
+}
+
+void CheckpointStore::clear_unfinished() const {
+  for (const fs::path& path : list_without_manifest(run_dir_)) {
+    if (has_lost_its_manifest(path)) {
+      log_.say(fmt::format("skipping a damaged checkpoint: {}: the file is missing", (path / manifest_name).string()));
+      set_aside(path);
+    } else {
+      discard_checkpoint(fenced(path));
+    }
+  }
+}
+
+}  // namespace tensact::detail

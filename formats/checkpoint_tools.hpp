@@ -1,0 +1,23 @@
+// What exporting weights shares with exporting and loading a model.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+#include <tensact/formats/checkpoint.hpp>
+
+namespace tensact::detail {
+
+/// Throws `InvalidArgument` if the elements of a variable have a NaN or an infinity. `source` is where they are from.
+void require_finite(const std::string& source, const std::string& variable, DType dtype,
+                    std::span<const std::byte> elements);
+
+/// Throws `InvalidArgument` unless the directory's model.safetensors, if any, is as an export left it.
+void require_replaceable_weights(const std::filesystem::path& model_dir);
+
+/// `export_weights`, where only the variables that are `needed` must be finite.
+ExportResult export_needed_weights(const std::filesystem::path& source, const std::filesystem::path& model_dir,
+                                   const ExportOptions& options, const std::function<bool(const std::string&)>& needed);
+
+}  // namespace tensact::detail
