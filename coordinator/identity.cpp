@@ -11,11 +11,28 @@
 #include "ops/program.hpp"
 
 namespace tensact::detail {
+namespace {
 
-std::string structure_hash(const Value& value) {
-  Program program = extract_program(GraphStore::of(value), {}, std::array{GraphStore::port_of(value)});
-  for (Node& node : program.nodes) node.place.clear();
-  const Record record = pack(std::make_shared<const Program>(std::move(program)));
+/// Also in the programs inside it, such as update rules and the bodies of loops.
+ProgramPtr without_incidentals(Program program, Serials serials) {
+  for (Node& node : program.nodes) {
+    node.place.clear();
+    for (const Attributes given = node.attributes; const auto& [name, attribute] : given.entries()) {
+      if (const auto* inner = std::get_if<ProgramPtr>(&attribute)) {
+        node.attributes.set(name, without_incidentals(**inner, serials));
+      } else if (name == "serial" && serials == Serials::ignored) {
+        node.attributes.set(name, std::int64_t{0});
+      }
+    }
+  }
+  return std::make_shared<const Program>(std::move(program));
+}
+
+}  // namespace
+
+std::string structure_hash(const Value& value, Serials serials) {
+  const Record record = pack(
+      without_incidentals(extract_program(GraphStore::of(value), {}, std::array{GraphStore::port_of(value)}), serials));
   std::uint64_t hash = 0;
   const auto mix = [&](std::span<const std::byte> bytes) {
     hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
@@ -38,7 +55,7 @@ protocol::Identity task_identity(const Model& model, const TrainingOptions& opti
   for (const Variable& variable : model.loss.graph().variables()) {
     identity.emplace_back("model's variable " + variable.name(), to_string(Spec{variable.dtype(), variable.shape()}));
   }
-  identity.emplace_back("model and optimizer", structure_hash(model.step));
+  identity.emplace_back("model and optimizer", structure_hash(model.step, Serials::counted));
   return identity;
 }
 

@@ -1,6 +1,7 @@
 // What makes a job the job that it is. Tasks compare it when they join, and a run directory when it is resumed.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <tensact/coordinator/training.hpp>
 
@@ -8,8 +9,11 @@
 
 namespace tensact::detail {
 
+/// The numbers of writes shift with whatever else a graph has. Only the tasks of one job must agree on them.
+enum class Serials : std::uint8_t { ignored, counted };
+
 /// A hash of all that computes `value`, source lines aside.
-std::string structure_hash(const Value& value);
+std::string structure_hash(const Value& value, Serials serials = Serials::ignored);
 
 protocol::Identity task_identity(const Model& model, const TrainingOptions& options);
 

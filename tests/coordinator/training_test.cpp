@@ -136,6 +136,8 @@ BOOST_AUTO_TEST_CASE(an_error_in_any_of_the_users_functions_comes_after_a_checkp
 BOOST_AUTO_TEST_CASE(a_finished_run_says_so_and_refuses_another_optimizer) {
   const TrainingOptions options{.epochs = 1, .run_dir = scratch / "run"};
   BOOST_TEST(!train(model, options).already_finished);
+  // The same step, made anew on another line.
+  model.step = group({SGD(1).minimize(model.loss), seen.assign_add(sum(x)), last.assign(max(x))});
   BOOST_TEST(train(model, options).already_finished);
   model.step = group({SGD(2).minimize(model.loss), seen.assign_add(sum(x)), last.assign(max(x))});
   check_error([&] { train(model, options); }, {"finished at step 3", "its rate"});

@@ -18,7 +18,7 @@ def fit(run_dir, rate=1.0, *, data=None, **options):
     """The gradient is 1, so each step takes the rate off the one weight. The metric is its distance from -2."""
     g = ta.Graph()
     x, w = g.placeholder("x", ta.float32, [None]), g.variable("w", np.float32(0))
-    loss, ones = ta.mean(x * w), np.ones(12, np.float32)
+    loss, ones = ta.mean(x * w), np.ones(16, np.float32)
     return ta.train(
         ta.SGD(rate).minimize(loss), loss, data or ta.ArrayDataset([ones], [ones]), [x], metrics={"gap": abs(w + 2)},
         outputs={"y": x * w}, run_dir=run_dir, progress=False, **options,
@@ -39,7 +39,7 @@ def test_a_resume_keeps_the_keywords_that_it_leaves_out(tmp_path, capfd):
 
 
 def test_a_finished_run_refuses_another_rate_but_takes_it_with_more_steps(tmp_path, capfd):
-    fit(tmp_path, epochs=1, batch_size=6)
+    fit(tmp_path, epochs=1, batch_size=8)
     with pytest.raises(ta.InvalidArgument, match=r"finished at step 2.*rate"):
         fit(tmp_path, 0.5, epochs=1)
     with pytest.raises(ta.InvalidArgument, match="mode is async"):
@@ -68,7 +68,7 @@ def test_an_exception_in_the_dataset_comes_after_a_checkpoint(tmp_path):
                 raise OSError("the disk is gone")
             return super().draw(rows, seed)
 
-    ones = np.ones(12, np.float32)
+    ones = np.ones(16, np.float32)
     with pytest.raises(ta.Error, match="the disk is gone"):
         fit(tmp_path, steps=9, data=Failing([ones], [ones]))
     assert exported_weight(tmp_path) == -4
