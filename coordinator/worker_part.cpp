@@ -87,7 +87,9 @@ void WorkerPart::compute(const protocol::Lease& lease) {
           });
         });
   } catch (...) {
-    report(lease.attempt, Failure::current());
+    // No run has started. The chief revokes the attempt as it stops.
+    const Failure failure = Failure::current();
+    is_passing(failure) ? report(lease.attempt, failure) : member_.fail(failure.message, /*save_first=*/true);
   }
 }
 

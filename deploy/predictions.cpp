@@ -8,6 +8,7 @@
 #include "deploy/row_source.hpp"
 #include "formats/files.hpp"
 #include "formats/json.hpp"
+#include "formats/output_kinds.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/failure.hpp"
 
@@ -177,7 +178,7 @@ class Format {
   std::int64_t rows_ = 0;
 };
 
-void require_replaceable(const std::filesystem::path& output, const std::filesystem::path& data) {
+void check_output(const std::filesystem::path& output, const std::filesystem::path& data) {
   namespace fs = std::filesystem;
   std::error_code missing;
   if (fs::equivalent(output, data, missing)) fail("{}: this is the data; choose another --output", output.string());
@@ -188,6 +189,7 @@ void require_replaceable(const std::filesystem::path& output, const std::filesys
   if (fs::exists(output, missing) && !fs::is_regular_file(output, missing)) {
     fail("{}: this is no ordinary file; without --output, the predictions go to stdout", output.string());
   }
+  require_replaceable(output, detail::predictions_output);
 }
 
 }  // namespace
@@ -197,7 +199,7 @@ FileResult write_predictions(const Predictor& predictor, const std::filesystem::
   Format format(predictor.info(), options);
   std::optional<detail::PendingFile> file;
   if (!options.output.empty()) {
-    require_replaceable(options.output, data);
+    check_output(options.output, data);
     // A link, such as /dev/stdout, stays one.
     file.emplace(is_symlink(options.output) ? weakly_canonical(options.output) : options.output,
                  detail::Durability::synced);
@@ -212,7 +214,10 @@ FileResult write_predictions(const Predictor& predictor, const std::filesystem::
   FileResult result =
       predictor.run_file(data, [&](const auto& outputs) { write(format.batch(outputs)); }, options.batch_size);
   write(format.end(result));
-  if (file) file->commit();
+  if (file) {
+    file->commit();
+    mark_output(options.output, detail::predictions_output);
+  }
   if (result.accuracy) {
     result.notes.push_back(fmt::format("accuracy on the labels in {}: {:.4f}", data.string(), *result.accuracy));
   }

@@ -19,6 +19,7 @@ void check_output(const fs::path& output, const fs::path& data) {
   if (taken || ::access((fs::absolute(output).parent_path() / ".").c_str(), W_OK) != 0) {
     throw ta::InvalidArgument(output.string() + ": can't write the vectors there; choose another --output");
   }
+  ta::require_replaceable(output, ta::word_vectors_output);
 }
 
 /// The five words whose vectors have the largest cosine with that of `row`.

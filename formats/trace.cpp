@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/files.hpp"
+#include "formats/output_kinds.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -62,6 +63,7 @@ std::int64_t trace_clock_ns() {
 }
 
 TraceFile::TraceFile(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
+  require_replaceable(path, trace_output);
   File(path, O_WRONLY | O_CREAT | O_TRUNC).write("[\n");
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <charconv>
 #include <cmath>
+#include <tensact/formats/outputs.hpp>
 #include <tensact/formats/tables.hpp>
 
 #include "formats/raw_array.hpp"
@@ -119,6 +120,7 @@ WordVectors read_word_vectors(const std::filesystem::path& path) {
 
 void write_word_vectors(const std::filesystem::path& path, const std::vector<std::string>& words, const Tensor& array) {
   check_writable(path, words, array);
+  require_replaceable(path, word_vectors_output);
   const auto width = static_cast<std::size_t>(array.shape()[1]);
   detail::PendingFile file(path, detail::Durability::synced);
   detail::LoadProgress progress("writing", path);
@@ -140,6 +142,7 @@ void write_word_vectors(const std::filesystem::path& path, const std::vector<std
   }
   file.write(std::as_bytes(std::span(text)));
   file.commit();
+  mark_output(path, word_vectors_output);
 }
 
 struct Vocabulary::State {

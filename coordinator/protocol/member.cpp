@@ -49,7 +49,7 @@ void Member::receive(const std::string& peer, const Envelope& envelope, Time now
     token_wrong_since_.reset();
     trouble_.clear();
     next_heartbeat_ = now + options_.heartbeat;
-    if (error_) tell(Abort{*error_});
+    if (error_) tell(*error_);
   } else if (std::holds_alternative<WrongToken>(envelope.body)) {
     hear_wrong_token(now);
   } else if (!joined()) {
@@ -81,7 +81,7 @@ void Member::tick(Time now) {
     next_heartbeat_ = now + options_.heartbeat;
     tell(Alive{});
   } else if (now - alone_since_ >= options_.join_timeout) {
-    finish({Outcome::Kind::failed, error_.value_or(describe_wait())});
+    finish({Outcome::Kind::failed, error_ ? error_->text : describe_wait()});
   } else if (state_ == State::alone && !chief_.empty() && now >= next_join_) {
     join(now);
   }
@@ -93,10 +93,11 @@ void Member::was_reset(Generation generation) {
   if (worker_) worker_->resume();
 }
 
-void Member::fail(const std::string& text) {
-  if (error_) return;
-  error_ = text;
-  tell(Abort{text});
+void Member::fail(const std::string& text, bool save_first) {
+  // A second error matters only if it stands in the way of the save that the first has asked for.
+  if (error_ && (save_first || !error_->save_first)) return;
+  error_ = {text, save_first};
+  tell(*error_);
 }
 
 void Member::stop() {

@@ -53,7 +53,7 @@ class Member {
 
   void was_reset(Generation generation);
   /// Ends the job with an error that trying again would not cure. This task finishes when the chief says so.
-  void fail(const std::string& text);
+  void fail(const std::string& text, bool save_first = false);
   /// A polite request to stop. A worker without shards leaves at once; a holder interrupts the job, and ends with it.
   void stop();
 
@@ -94,7 +94,7 @@ class Member {
   Time next_heartbeat_{};
   bool stopping_ = false;
   /// Kept for the next chief, in case this one does not hear of it.
-  std::optional<std::string> error_;
+  std::optional<Abort> error_;
 };
 
 }  // namespace tensact::detail::protocol

@@ -93,8 +93,10 @@ struct Leave {};
 /// An error that trying again would not cure.
 struct Abort {
   std::string text;
+  /// The error has not touched the shards, so the chief saves them before it ends the job.
+  bool save_first = false;
 
-  auto fields() { return std::tie(text); }
+  auto fields() { return std::tie(text, save_first); }
 };
 
 /// The holder has dropped the state of earlier generations.

@@ -17,6 +17,7 @@
 #include <tensact/formats/idx.hpp>
 #include <tensact/formats/mapping.hpp>
 #include <tensact/formats/npy_matrix.hpp>
+#include <tensact/formats/outputs.hpp>
 #include <tensact/formats/summary_writer.hpp>
 #include <tensact/formats/tables.hpp>
 #include <tensact/formats/text.hpp>

@@ -54,9 +54,9 @@ def export_model(
     call("export_model", executor, signature_of(outputs, inputs, fixed, classes, data), model_dir)
 
 
-def export_run(source: PathLike, model_dir: PathLike) -> None:
-    """What `tensact export` does, for a run directory or one of its checkpoints."""
-    _warn(call("export_run", source, model_dir))
+def export_run(source: PathLike, model_dir: PathLike, *, last: bool = False) -> None:
+    """What `tensact export` does, for a checkpoint or a run: its best one if it keeps one, or the `last`."""
+    _warn(call("export_run", source, model_dir, last))
 
 
 def _cell(content: Any) -> str:

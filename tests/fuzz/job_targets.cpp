@@ -10,6 +10,7 @@
 #include "coordinator/run_files.hpp"
 #include "devices/host/settings.hpp"
 #include "formats/files.hpp"
+#include "formats/run_directory.hpp"
 #include "ops/device_name.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "train/job_flags.hpp"
@@ -77,6 +78,9 @@ void parse_run_files(const std::string& input) {
   const std::filesystem::path directory = as_file(input, "status.json").parent_path();
   as_file(input, "generation.json");
   as_file(input, "chief.json");
+  as_file(input, "run.json");
+  also([&] { read_run_settings(directory); });
+  also([&] { read_keep_best(directory); });
   read_notice(directory);
   also([&] { read_generation(directory); });
   read_status(directory);

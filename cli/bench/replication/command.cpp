@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <tensact/formats/outputs.hpp>
 #include <tensact/ops/error.hpp>
 
 #include "experiment.hpp"
@@ -20,6 +21,8 @@ int usable_cores() {
   return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+constexpr OutputKind report_output{"report"};
+
 void make_writable_directory(const std::filesystem::path& directory) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
@@ -30,6 +33,7 @@ void make_writable_directory(const std::filesystem::path& directory) {
 void write_file(const std::filesystem::path& path, const std::string& content) {
   std::ofstream file(path);
   if (!(file << content).flush()) throw Error("can't write " + path.string());
+  mark_output(path, report_output);
   std::cerr << "wrote " << console::printable(path.native()) << '\n';
 }
 
@@ -39,6 +43,7 @@ void compare_replication(const StudyFlags& flags) {
   check_flags(flags);
   const std::filesystem::path directory = flags.output;
   make_writable_directory(directory);
+  for (const char* name : {"report.html", "report.json"}) require_replaceable(directory / name, report_output);
 
   Study study{.flags = flags, .cores = usable_cores(), .scenarios = run_trials(flags)};
   study.target_loss = flags.target_loss.value_or(automatic_target(study.scenarios));

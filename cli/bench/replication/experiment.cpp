@@ -74,7 +74,7 @@ double number_in(const std::string& json_output, const std::string& key) {
 JobRun run_job(const StudyFlags& flags, std::vector<std::string> arguments) {
   const Scratch scratch;
   const std::filesystem::path history = scratch.path() / "history";
-  arguments.insert(arguments.end(), {"--json", "--history", history});
+  arguments.insert(arguments.end(), {"--json", "--no-run-dir", "--history", history});
   arguments.insert(arguments.end(), flags.job_arguments.begin(), flags.job_arguments.end());
   const std::string output = output_of(program_of(flags.job), std::move(arguments));
   std::ifstream lines(history);
