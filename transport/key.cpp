@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
-#include <fstream>
-#include <iostream>
+#include <cstdio>
+#include <memory>
 #include <sstream>
 #include <string_view>
 #include <system_error>
@@ -24,13 +26,31 @@ constexpr std::size_t max_file_bytes = 256;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-/// Not an error, since Kubernetes mounts a secret for all in the pod to read unless it is told otherwise.
-void warn_unless_private(const std::filesystem::path& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-  if ((status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) == 0) return;
-  std::cerr << fmt::format("warning: other users have access to the key {0} (mode {1:o}); run `chmod 600 {0}`\n",
-                           path.string(), status.st_mode & ACCESSPERMS);
+/// For a command that the user may paste.
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text.starts_with('-') ? "./" + text : text;
+  std::string quoted = text.starts_with('-') ? "'./" : "'";
+  for (const char c : text) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + '\'';
+}
+
+/// An access control list shows in the group's bits.
+void require_private(const std::filesystem::path& path, const struct stat& status) {
+  if ((status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
+    detail::fail(
+        "other users can read or write the key {} (mode {:o}); run `chmod 600 {}`, or make a new key if they may have "
+        "seen it",
+        path.string(), status.st_mode & ACCESSPERMS, shell_word(path));
+  }
+  if (status.st_uid != ::geteuid() && status.st_uid != 0) {
+    detail::fail(
+        "the key {} belongs to another user (id {}), who can read and change it; use a copy of your own, as from "
+        "`install -m 600 {} COPY`",
+        path.string(), status.st_uid, shell_word(path));
+  }
 }
 
 }  // namespace
@@ -50,11 +70,15 @@ void write_new_key(const std::filesystem::path& path) {
   detail::fail("can't write {}: {}", path.string(), error);
 }
 
-detail::Key detail::read_key(const std::filesystem::path& path, bool quiet) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail("can't read the key {}: {}", path.string(), last_error());
+detail::Key detail::read_key(const std::filesystem::path& path) {
+  // Not a `File`, as a key may come through a pipe.
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  struct stat status{};
+  if (!file || ::fstat(::fileno(file.get()), &status) != 0) {
+    fail("can't read the key {}: {}", path.string(), last_error());
+  }
   std::string content(max_file_bytes, '\0');
-  content.resize(static_cast<std::size_t>(file.read(content.data(), std::ssize(content)).gcount()));
+  content.resize(std::fread(content.data(), 1, content.size(), file.get()));
   std::string format;
   std::string rest;
   Key key;
@@ -62,7 +86,7 @@ detail::Key detail::read_key(const std::filesystem::path& path, bool quiet) {
   if (format != first_line || !rest.empty() || !is_valid(key)) {
     fail("{} is not a key, or is damaged; make one with `tensact keygen FILE`", path.string());
   }
-  if (!quiet) warn_unless_private(path);
+  require_private(path, status);
   return key;
 }
 

@@ -13,7 +13,7 @@ struct Key {
 };
 
 /// Reads a file that `write_new_key` made. Throws `InvalidArgument`, without showing the content, for anything else.
-/// If others than its owner may read or write the file, it warns on stderr, unless it is told to be `quiet`.
-Key read_key(const std::filesystem::path& path, bool quiet = false);
+/// So it does for a file that anybody but this user and root may read or write.
+Key read_key(const std::filesystem::path& path);
 
 }  // namespace tensact::detail

@@ -1,5 +1,5 @@
 # Trains the mlp job on Kubernetes 1.31 or later: one chief, one ps and two workers. UNTESTED: it has not run on a
-# cluster. Build the image from the Dockerfile beside this file, push it, put its name below, and then:
+# cluster. Build the image from the Dockerfile beside this file, push it, put its name below (twice), and then:
 #
 #   tensact keygen job.key
 #   kubectl create secret generic tensact-key --from-file=job.key
@@ -50,6 +50,18 @@ spec:
       # For the last checkpoint, after SIGTERM.
       terminationGracePeriodSeconds: 120
       automountServiceAccountToken: false
+      # Tensact refuses a key that a group can read. A secret's file belongs to root, and an fsGroup, which a pod needs
+      # if it runs as another user, makes it readable to that group whatever its defaultMode. So the task gets a copy.
+      initContainers:
+        - name: key
+          image: tensact:0.1.0
+          command: [install, -m, "400", /secret/job.key, /key/job.key]
+          volumeMounts:
+            - name: secret
+              mountPath: /secret
+              readOnly: true
+            - name: key
+              mountPath: /key
       containers:
         - name: task
           image: tensact:0.1.0
@@ -85,6 +97,9 @@ spec:
           persistentVolumeClaim:
             claimName: tensact-runs
         - name: key
+          emptyDir:
+            medium: Memory
+        - name: secret
           secret:
             secretName: tensact-key
             defaultMode: 0400

@@ -30,6 +30,11 @@ constexpr std::array scheduler_variables{"TF_CONFIG",
                                          "OMPI_COMM_WORLD_RANK",
                                          "OMPI_COMM_WORLD_SIZE",
                                          "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                         "PMI_RANK",
+                                         "PMI_SIZE",
+                                         "MPI_LOCALNRANKS",
+                                         "MPI_LOCALRANKID",
+                                         "LOCAL_RANK",
                                          "SLURM_PROCID",
                                          "SLURM_NTASKS",
                                          "SLURM_JOB_ID",
@@ -108,6 +113,12 @@ void parse_flags(const std::string& input) {
   parse_job_flags("job", {}, static_cast<int>(pointers.size()), pointers.data());
 }
 
+void parse_key(const std::string& input) {
+  const std::filesystem::path path = as_file(input);
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+  read_key(path);
+}
+
 std::string new_key_file() {
   const std::filesystem::path path = as_file("");
   std::filesystem::remove(path);
@@ -120,7 +131,7 @@ std::string new_key_file() {
 Targets job_targets() {
   const std::string cluster = R"({"chief":["a:1"],"ps":["b:2"],"worker":["c:3","127.0.0.1:4"]})";
   return {
-      {"key", [](const std::string& input) { read_key(as_file(input)); }, {new_key_file()}},
+      {"key", parse_key, {new_key_file()}},
       {"cluster",
        [](const std::string& input) {
          check_assignment(assignment_in_file(as_file(input), TaskName::parse("worker:1")));

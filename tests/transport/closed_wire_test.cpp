@@ -169,12 +169,11 @@ BOOST_AUTO_TEST_CASE(an_insecure_job_drops_malformed_and_oversized_frames) {
   check_that_training_was_undisturbed();
 }
 
-BOOST_AUTO_TEST_CASE(a_key_that_others_can_read_gets_a_warning_with_the_remedy) {
+BOOST_AUTO_TEST_CASE(a_job_does_not_start_with_a_key_that_others_can_read) {
   write_new_key(path("key"));
-  const std::string keyed = "--workers 1 --transport tcp --steps 1 --key " + path("key");
-  BOOST_CHECK_EQUAL(JobProcess(*this, flags("a") + keyed).expect(0).errors().find("chmod"), std::string::npos);
   fs::permissions(path("key"), fs::perms::others_read, fs::perm_options::add);
-  check_contains(JobProcess(*this, flags("b") + keyed).expect(0).errors(), {"mode 604", "chmod 600 " + path("key")});
+  check_refused(*this, flags() + "--workers 1 --transport tcp --steps 1 --key " + path("key"), 2,
+                {"mode 604", "chmod 600 " + path("key")});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,3 +1,7 @@
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <tensact/transport/keygen.hpp>
 #include <zmq.hpp>
 
@@ -39,6 +43,60 @@ BOOST_AUTO_TEST_CASE(a_key_file_is_private_new_and_never_overwritten) {
   check_error([&] { write_new_key(directory / "a"); }, {directory / "a", "exists"});
   BOOST_CHECK_EQUAL(key.secret_key, read_key(directory / "a").secret_key);
   check_error([&] { write_new_key(directory / "no/key"); }, {"can't write", "No such file"});
+}
+
+BOOST_AUTO_TEST_CASE(a_key_of_format_version_1_is_read) {
+  set_file_content(directory / "key", R"KEY(tensact-key-1
+XggHFZ:!e5j^N6SD3Xzia#h.j4VDN:4xAwS6]b!b
+mJsJ/H=OA3x)CtecQaGqxc@}RZw-fSfw%-FDuoQd
+)KEY");
+  BOOST_REQUIRE(::chmod((directory / "key").c_str(), 0600) == 0);
+  BOOST_CHECK_EQUAL(read_key(directory / "key").public_key, R"KEY(XggHFZ:!e5j^N6SD3Xzia#h.j4VDN:4xAwS6]b!b)KEY");
+}
+
+BOOST_AUTO_TEST_CASE(a_key_that_others_can_read_or_write_is_refused) {
+  const std::string path = directory / "my key";
+  const std::string link = directory / "link";
+  write_new_key(path);
+  const Key key = read_key(path);
+  std::filesystem::create_symlink(path, link);
+  for (const mode_t mode : {0640, 0620, 0604, 0602, 0440, 0666}) {
+    BOOST_REQUIRE(::chmod(path.c_str(), mode) == 0);
+    check_error([&] { read_key(path); }, {fmt::format("mode {:o}", mode), "chmod 600 '" + path + "'"});
+    check_error([&] { read_key(link); }, {"other users"});
+  }
+  BOOST_REQUIRE(::chmod(path.c_str(), 0400) == 0);
+  BOOST_CHECK_EQUAL(read_key(link).secret_key, key.secret_key);
+  // Only root can give a file away.
+  if (::geteuid() == 0 && ::chown(path.c_str(), 4321, 4321) == 0) {
+    check_error([&] { read_key(path); }, {"belongs to another user (id 4321)", "install -m 600"});
+  }
+}
+
+/// The kubelet makes a secret's file a link into a folder of its own, and an fsGroup adds 0440 to its mode.
+BOOST_AUTO_TEST_CASE(the_kubernetes_manifest_makes_a_private_key_of_a_mounted_secret) {
+  namespace fs = std::filesystem;
+  const fs::path& pod = directory.path();
+  fs::create_directories(pod / "secret/..2026");
+  fs::create_directories(pod / "key");
+  write_new_key(pod / "secret/..2026/job.key");
+  fs::create_directory_symlink("..2026", pod / "secret/..data");
+  fs::create_symlink("..data/job.key", pod / "secret/job.key");
+  const Key key = read_key(pod / "secret/job.key");
+  BOOST_REQUIRE(::chmod((pod / "secret/job.key").c_str(), 0440) == 0);
+  check_error([&] { read_key(pod / "secret/job.key"); }, {"mode 440"});
+
+  const std::string manifest = file_content(directory_from("TENSACT_SOURCE_DIR") / "examples/cluster/kubernetes.yaml");
+  const auto between = [&](const std::string& opening, char closing) {
+    const std::size_t start = manifest.find(opening) + opening.size();
+    return manifest.substr(start, manifest.find(closing, start) - start);
+  };
+  std::string command = "cd '" + pod.string() + "' &&";
+  std::istringstream words(between("command: [", ']'));
+  for (std::string word; std::getline(words >> std::ws, word, ',');)
+    command += (word.starts_with('/') ? " ." : " ") + word;
+  BOOST_REQUIRE(std::system(command.c_str()) == 0);
+  BOOST_CHECK_EQUAL(read_key(pod / between("--key, /", ',')).secret_key, key.secret_key);
 }
 
 BOOST_AUTO_TEST_CASE(anything_else_is_not_a_key) {
