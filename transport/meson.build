@@ -25,6 +25,7 @@ library_sources += files(
   'endpoint.cpp',
   'key.cpp',
   'link.cpp',
+  'monitors.cpp',
   'parts.cpp',
   'reception.cpp',
   'resolver.cpp',

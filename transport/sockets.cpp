@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -20,8 +19,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// A link takes four: two lanes and their monitors.
-constexpr int max_sockets = 16384;
+/// A link takes six: two lanes, and both ends of their monitors.
+constexpr int max_sockets = 24576;
 constexpr rlim_t wanted_descriptors = 65536;
 constexpr int backlog = 1024;
 constexpr int redial_ms = 20;
@@ -35,6 +34,7 @@ constexpr int heartbeats_per_timeout = 8;
 /// A dialer receives nothing but the handshake, heartbeats and probes.
 constexpr std::int64_t max_reply_bytes = 4096;
 
+constexpr int loss_events = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED;
 constexpr int refusal_events =
     ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
 
@@ -71,11 +71,10 @@ Sockets::Sockets(const Endpoint::Options& options)
       wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       resolver_(options.resolve ? options.resolve : look_up_host, [this] { wake(); }),
       context_(new_context()),
-      events_(context_, zmq::socket_type::router),
+      monitors_(context_),
       listener_(context_, zmq::socket_type::router) {
   if (wake_.get() < 0) fail<Unavailable>("can't listen on {}: too many open files", options.address);
   keep_freed_chunks();
-  events_.set(zmq::sockopt::rcvhwm, 0);
   listener_.set(zmq::sockopt::rcvhwm, 0);
   listener_.set(zmq::sockopt::router_mandatory, true);
   listener_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(chunk_bytes));
@@ -85,7 +84,7 @@ Sockets::Sockets(const Endpoint::Options& options)
     reception_.emplace(listener_, doorman_.emplace(context_, listener_, credentials_, timeout_, [this] { wake(); }),
                        credentials_);
   } else {
-    watch(listener_, 0, Lane::control, false);
+    monitors_.watch(listener_, loss_events, 0, lifetime_);
   }
   listen(options);
 }
@@ -112,15 +111,6 @@ void Sockets::listen(const Endpoint::Options& options) {
   }
 }
 
-void Sockets::watch(WatchedSocket& socket, std::uint64_t session, Lane lane, bool is_tcp) {
-  const std::string name = fmt::format("{}-{}", session, static_cast<int>(lane));
-  const std::string monitor = "inproc://monitor-" + name;
-  const int wanted = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | (is_tcp ? refusal_events : 0);
-  if (zmq_socket_monitor(socket.handle(), monitor.c_str(), wanted) != 0) throw zmq::error_t();
-  events_.set(zmq::sockopt::connect_routing_id, name);
-  events_.connect(monitor);
-}
-
 /// Heartbeats tell only the dialer, and only of the control lane. With this the kernel closes the other connections to
 /// a host that has vanished, after twice the timeout.
 void Sockets::notice_dead_peers(zmq::socket_t& socket) const {
@@ -144,7 +134,7 @@ std::shared_ptr<Connection> Sockets::dial(const Address& peer, Lane lane, std::u
     socket.set(zmq::sockopt::heartbeat_ivl, as_option(timeout_ / heartbeats_per_timeout));
     socket.set(zmq::sockopt::heartbeat_timeout, as_option(timeout_));
   }
-  if (session != 0) watch(socket, session, lane, peer.is_tcp());
+  if (session != 0) monitors_.watch(socket, loss_events | (peer.is_tcp() ? refusal_events : 0), session, connection);
   if (!peer.is_tcp()) {
     connection->advance(resolver_);
     return connection;
@@ -217,11 +207,10 @@ std::optional<SocketEvent> Sockets::next_event() {
     other_events_.pop_front();
     return event;
   }
-  const Parts parts = receive_parts(events_);
-  if (parts.empty()) return std::nullopt;
-  std::uint16_t code = 0;
-  std::memcpy(&code, parts[1].data(), sizeof code);
-  SocketEvent event{.session = std::stoull(parts[0].to_string())};
+  const std::optional<Monitors::Event> seen = monitors_.next();
+  if (!seen) return std::nullopt;
+  const auto [session, code] = *seen;
+  SocketEvent event{.session = session};
   if (code == ZMQ_EVENT_CONNECT_RETRIED) event.kind = SocketEvent::Kind::unreachable;
   if ((code & refusal_events) != 0) {
     event.kind = SocketEvent::Kind::refused;
@@ -246,8 +235,7 @@ void Sockets::expel(const std::string& source) {
 
 bool Sockets::wait(Clock::time_point deadline) {
   const auto readable = [](int descriptor) { return pollfd{.fd = descriptor, .events = POLLIN}; };
-  std::vector items{readable(listener_.get(zmq::sockopt::fd)), readable(wake_.get()),
-                    readable(events_.get(zmq::sockopt::fd))};
+  std::vector items{readable(listener_.get(zmq::sockopt::fd)), readable(wake_.get()), readable(monitors_.descriptor())};
   for (const Opening& opening : opening_) {
     if (!opening.connection.expired()) items.push_back(readable(opening.descriptor));
   }

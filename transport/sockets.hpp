@@ -12,6 +12,7 @@
 #include <zmq.hpp>
 
 #include "transport/connection.hpp"
+#include "transport/monitors.hpp"
 #include "transport/reception.hpp"
 
 namespace tensact::detail {
@@ -79,7 +80,6 @@ class Sockets {
   };
 
   void listen(const Endpoint::Options& options);
-  void watch(WatchedSocket& socket, std::uint64_t session, Lane lane, bool is_tcp);
   void notice_dead_peers(zmq::socket_t& socket) const;
 
   Address address_;
@@ -88,9 +88,10 @@ class Sockets {
   Descriptor wake_;
   Resolver resolver_;
   zmq::context_t context_;
-  /// Collects the events of every socket's monitor, so that waiting costs the same with any number of peers.
-  zmq::socket_t events_;
-  /// Those that come from elsewhere.
+  Monitors monitors_;
+  /// Stands for the listener, as the owner of its monitor.
+  std::shared_ptr<const void> lifetime_ = std::make_shared<char>();
+  /// Those that come from no monitor.
   std::deque<SocketEvent> other_events_;
   /// These two are for TCP only.
   std::optional<Doorman> doorman_;
