@@ -4,12 +4,16 @@
 #include <array>
 #include <bit>
 #include <functional>
+#include <set>
 
 #include "formats/json.hpp"
+#include "formats/load_report.hpp"
 #include "ops/failure.hpp"
 
 namespace tensact::detail {
 namespace {
+
+namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "elements are stored as they lie in memory");
 
@@ -19,7 +23,7 @@ constexpr std::uint64_t max_json_bytes = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::size_t own_type_count = static_cast<std::size_t>(uint8) + 1;
 
-using Arrays = std::map<std::string, RawArray>;
+using Arrays = std::map<std::string, ForeignTensor>;
 
 std::string entry_text(const Spec& spec, std::uint64_t begin) {
   return json_object({{"dtype", json_string(stored_types()[static_cast<std::size_t>(spec.dtype)].safetensors_name)},
@@ -35,29 +39,35 @@ std::string header_text(const JsonMembers& entries) {
   return std::string(prefix.begin(), prefix.end()) + json;
 }
 
-RawArray parse_entry(const JsonValue& entry, std::uint64_t header_bytes, std::span<const StoredType> types) {
+std::string names_of(std::span<const StoredType> types) {
+  std::string names;
+  for (const StoredType& type : types) names += fmt::format("{}{}", names.empty() ? "" : ", ", type.safetensors_name);
+  return names;
+}
+
+/// With `own_types_only`, any other is refused. Otherwise only the offsets tell the size of a type that we can't read.
+ForeignTensor parse_entry(const JsonValue& entry, std::uint64_t header_bytes, bool own_types_only) {
+  const std::span<const StoredType> types = own_types_only ? stored_types().first(own_type_count) : stored_types();
   const JsonValue dtype = entry.at("dtype");
   const auto type = std::ranges::find(types, dtype.text(), &StoredType::safetensors_name);
-  if (type == types.end()) {
-    std::string names;
-    for (const StoredType& known : types) {
-      names += fmt::format("{}{}", names.empty() ? "" : ", ", known.safetensors_name);
-    }
-    dtype.refuse(fmt::format("{:.20} is not one of the supported types: {}", dtype.text(), names));
+  if (type == types.end() && (own_types_only || dtype.text().empty())) {
+    dtype.refuse(fmt::format("{:.20} is not one of the supported types: {}", dtype.text(), names_of(types)));
   }
-  RawArray array{&*type, entry.at("shape").shape()};
+  RawArray array{type == types.end() ? nullptr : &*type, entry.at("shape").shape()};
   const std::vector<JsonValue> range = entry.at("data_offsets").items();
-  if (range.size() != 2 || std::cmp_not_equal(range[1].count() - range[0].count(), array.bytes())) {
+  const std::int64_t bytes = range.size() == 2 ? range[1].count() - range[0].count() : -1;
+  if (array.type != nullptr && std::cmp_not_equal(bytes, array.bytes())) {
     entry.refuse(fmt::format("{}{} needs two data_offsets that are {} bytes apart", dtype.text(),
                              to_string(array.shape), array.bytes()));
   }
+  if (bytes < 0) entry.refuse("expected two data_offsets, of the start and the end");
   array.offset = header_bytes + static_cast<std::uint64_t>(range[0].count());
-  return array;
+  return {array, dtype.text(), static_cast<std::uint64_t>(bytes)};
 }
 
 void check_tensors_fill_file(const File& file, const Arrays& arrays, std::uint64_t header_bytes) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
-  for (const auto& [name, array] : arrays) ranges.emplace_back(array.offset, array.bytes());
+  for (const auto& [name, tensor] : arrays) ranges.emplace_back(tensor.array.offset, tensor.bytes);
   std::ranges::sort(ranges);
   std::uint64_t end = header_bytes;
   for (const auto& [offset, bytes] : ranges) {
@@ -72,17 +82,36 @@ void check_tensors_fill_file(const File& file, const Arrays& arrays, std::uint64
   }
 }
 
-Arrays parse_arrays(const File& file, std::string_view header, std::span<const StoredType> types) {
+Arrays parse_arrays(const File& file, std::string_view header, bool own_types_only) {
   Arrays arrays;
   try {
     for (const auto& [name, entry] : JsonValue::parse(header.substr(prefix_bytes)).members()) {
-      if (name != metadata_key) arrays.emplace(name, parse_entry(entry, header.size(), types));
+      if (name != metadata_key) arrays.emplace(name, parse_entry(entry, header.size(), own_types_only));
     }
   } catch (const InvalidArgument& error) {
     fail("{}: in the safetensors header: {}", file.path().string(), error.what());
   }
   check_tensors_fill_file(file, arrays, header.size());
   return arrays;
+}
+
+bool is_below(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+/// In Hugging Face's cache the index and its shards are all links into one other folder, so that counts as its own too.
+void require_inside(const fs::path& index, const JsonValue& file) {
+  const fs::path name = file.text();
+  const bool is_plain = !name.empty() && name.is_relative() && file.text().find('\0') == std::string::npos &&
+                        std::find(name.begin(), name.end(), "..") == name.end();
+  if (!is_plain) file.refuse(fmt::format("{} is not the name of a file in the index's folder", excerpt(file.text())));
+  std::error_code absent;
+  const fs::path folder = fs::canonical(fs::absolute(index).parent_path(), absent);
+  const fs::path target = fs::canonical(folder / name, absent);
+  // A shard that is missing matters only to whoever asks for its tensors.
+  if (absent || is_below(target, folder) || is_below(target, fs::canonical(index, absent).parent_path())) return;
+  file.refuse(fmt::format("{} is a link that leads out of the index's folder; copy it there, or name the shard itself",
+                          excerpt(file.text())));
 }
 
 }  // namespace
@@ -135,14 +164,43 @@ std::string read_safetensors_header(const File& file) {
 
 SafetensorsIndex parse_safetensors_header(const File& file, std::string_view header) {
   SafetensorsIndex index;
-  for (const auto& [name, array] : parse_arrays(file, header, stored_types().first(own_type_count))) {
-    index.emplace(name, TensorLocation{array.spec(), array.offset});
+  for (const auto& [name, tensor] : parse_arrays(file, header, true)) {
+    index.emplace(name, TensorLocation{tensor.array.spec(), tensor.array.offset});
   }
   return index;
 }
 
-Arrays locate_safetensors_arrays(const File& file) {
-  return parse_arrays(file, read_safetensors_header(file), stored_types());
+Arrays locate_safetensors_arrays(const File& file) { return parse_arrays(file, read_safetensors_header(file), false); }
+
+const RawArray& readable_array(const File& file, const std::string& name, const ForeignTensor& tensor) {
+  if (tensor.array.type != nullptr) return tensor.array;
+  fail("{}: the tensor {} has the type {}, which Tensact can't read; save it as one of {}", file.path().string(),
+       excerpt(name), excerpt(tensor.type_name), names_of(stored_types()));
+}
+
+bool is_shard_index(std::string_view head) {
+  const auto skip_blanks = [&] { head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size())); };
+  skip_blanks();
+  if (!head.starts_with('{')) return false;
+  head.remove_prefix(1);
+  skip_blanks();
+  return head.starts_with(R"("metadata")") ||
+         (head.starts_with('"') && head.find(R"("weight_map")") != std::string_view::npos);
+}
+
+std::map<std::string, fs::path> read_shard_index(const fs::path& path) {
+  const std::string text = read_file(path, max_json_bytes);
+  std::map<std::string, fs::path> files;
+  std::set<std::string> checked;
+  try {
+    for (const auto& [name, file] : JsonValue::parse(text).at("weight_map").members()) {
+      if (checked.insert(file.text()).second) require_inside(path, file);
+      files.emplace(name, path.parent_path() / file.text());
+    }
+  } catch (const InvalidArgument& error) {
+    fail("{}: in the index of safetensors shards: {}", path.string(), error.what());
+  }
+  return files;
 }
 
 void check_elements(const File& file, std::uint64_t offset, DType dtype, std::span<const std::byte> bytes) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <tensact/ops/tensor.hpp>
 #include <vector>
 
@@ -52,8 +53,25 @@ using SafetensorsIndex = std::map<std::string, TensorLocation>;
 std::string read_safetensors_header(const File& file);
 /// Checks that the header's tensors fill the rest of the file exactly.
 SafetensorsIndex parse_safetensors_header(const File& file, std::string_view header);
-/// The same for a file from elsewhere, which may have types that need converting.
-std::map<std::string, RawArray> locate_safetensors_arrays(const File& file);
+
+/// A tensor of a file from elsewhere, whose type may need converting.
+struct ForeignTensor {
+  /// Its `type` is null if none of ours holds the elements.
+  RawArray array;
+  /// As the file spells it.
+  std::string type_name;
+  std::uint64_t bytes = 0;
+};
+/// Checks the same, but takes tensors of any type.
+std::map<std::string, ForeignTensor> locate_safetensors_arrays(const File& file);
+/// Throws, with the types that there are, unless the tensor can be read.
+const RawArray& readable_array(const File& file, const std::string& name, const ForeignTensor& tensor);
+
+/// Whether a file that starts so is an index of shards, such as model.safetensors.index.json.
+bool is_shard_index(std::string_view head);
+/// The file of each tensor. An index can name only files in its own folder or below.
+std::map<std::string, std::filesystem::path> read_shard_index(const std::filesystem::path& path);
+
 /// Refuses booleans other than 0 and 1, which no kernel expects.
 void check_elements(const File& file, std::uint64_t offset, DType dtype, std::span<const std::byte> bytes);
 

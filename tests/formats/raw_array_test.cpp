@@ -41,6 +41,16 @@ std::string bytes_in(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
+/// Has the tensor `name` as bytes, between two tensors of types that we can't read.
+std::string mixed_safetensors(const std::string& name, const std::string& elements) {
+  const std::string json = R"({"count":{"dtype":"U64","shape":[1],"data_offsets":[0,8]},")" + name +
+                           R"(":{"dtype":"U8","shape":[2],"data_offsets":[8,10]},)"
+                           R"("packed":{"dtype":"F4","shape":[3,2],"data_offsets":[10,13]}})";
+  return bytes_in(std::vector<std::uint64_t>{json.size()}) + json + "12345678" + elements + "xyz";
+}
+
+Tensor two_bytes(std::uint8_t first, std::uint8_t second) { return Tensor({2}, std::vector{first, second}); }
+
 struct ArraysFixture : ScratchDirectory {
   std::filesystem::path file(const std::string& content) const {
     recreate_file(path() / "file", content);
@@ -154,6 +164,65 @@ BOOST_AUTO_TEST_CASE(a_tensor_of_a_safetensors_file_is_chosen_by_name) {
   const std::string content = bytes_in(std::vector<std::uint64_t>{json.size()}) + json + "\x07\x09";
   check_holds(file(content), Tensor({2}, std::vector<std::uint8_t>{7, 9}));
   check_error<DataLoss>([&] { from_file(file(content.substr(0, content.size() - 1))); }, {"but the file at byte"});
+}
+
+BOOST_AUTO_TEST_CASE(a_type_that_cannot_be_read_refuses_only_its_own_tensor) {
+  const std::string content = mixed_safetensors("w", "\x07\x09");
+  const std::filesystem::path mixed = file(content);
+  check_holds(mixed, two_bytes(7, 9), "w");
+  check_error([&] { from_file(mixed, {.tensor = "count"}); }, {"\"count\" has the type \"U64\"", "F32, F64"});
+  const std::vector<TableInfo::Array> arrays = describe_table(mixed).arrays;
+  BOOST_REQUIRE(arrays.size() == 3U);
+  BOOST_CHECK(arrays[1].unreadable_type == "F4" && arrays[1].shape == Shape({3, 2}) &&
+              arrays[2].unreadable_type.empty());
+  check_error<DataLoss>([&] { from_file(file(content + "!"), {.tensor = "w"}); }, {"but the file at byte"});
+  check_error([&] { describe_table(file(replaced(content, "[10,13]", "[13,10]"))); }, {"/packed", "data_offsets"});
+}
+
+BOOST_AUTO_TEST_CASE(an_index_leads_to_the_shard_of_each_tensor) {
+  const std::filesystem::path index = path() / "model.safetensors.index.json";
+  const auto list = [&](const std::string& entries) {
+    recreate_file(index, "{\n  \"metadata\": {\"total_size\": 4},\n  \"weight_map\": {" + entries + "}\n}\n");
+  };
+  set_file_content(path() / "one", mixed_safetensors("z", "\x01\x02"));
+  set_file_content(path() / "two", mixed_safetensors("a", "\x03\x04"));
+  list(R"("z": "one", "a": "two", "count": "one")");
+  check_holds(index, two_bytes(1, 2), "z");
+  check_holds(index, two_bytes(3, 4), "a");
+  check_error([&] { from_file(index); }, {"index.json: there are 3 tensors", "a, count, z"});
+  const TableInfo info = describe_table(index);
+  BOOST_REQUIRE(info.format == "safetensors" && info.arrays.size() == 3U);
+  BOOST_CHECK(info.arrays[0].name == "a" && info.arrays[1].unreadable_type == "U64" && info.arrays[2].dtype == uint8);
+
+  list(R"("z": "one", "a": "absent")");
+  check_holds(index, two_bytes(1, 2), "z");
+  check_error([&] { describe_table(index); }, {"/absent", "No such file"});
+  list(R"("z": "two")");
+  check_error<DataLoss>([&] { describe_table(index); }, {"/two: has no tensor \"z\"", "index.json"});
+  list(R"("z": "model.safetensors.index.json")");
+  check_error([&] { from_file(index); }, {"not a safetensors file"});
+  list(R"("z": 1)");
+  check_error([&] { from_file(index); }, {"index.json", "/weight_map/z"});
+}
+
+BOOST_AUTO_TEST_CASE(an_index_cannot_lead_out_of_its_folder) {
+  namespace fs = std::filesystem;
+  fs::create_directories(path() / "model");
+  fs::create_directories(path() / "blobs");
+  set_file_content(path() / "blobs/shard", mixed_safetensors("w", "\x01\x02"));
+  fs::create_symlink("../blobs/shard", path() / "model/link");
+  const auto index_of = [](const std::string& name) { return R"({"weight_map": {"w": ")" + name + "\"}}"; };
+  const fs::path index = path() / "model/index.json";
+  for (const std::string& name : std::vector<std::string>{"../blobs/shard", *this / "blobs/shard",
+                                                          "x/../../blobs/shard", "", R"(link\u0000)", "link"}) {
+    recreate_file(index, index_of(name));
+    check_error([&] { from_file(index); }, {"/weight_map/w", "the index's folder"});
+    check_error([&] { describe_table(index); }, {"the index's folder"});
+  }
+  // As in Hugging Face's cache.
+  fs::rename(index, path() / "blobs/index");
+  fs::create_symlink("../blobs/index", index);
+  check_holds(index, two_bytes(1, 2));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
