@@ -1,7 +1,8 @@
 // A timeline in Chrome's trace format, which Perfetto reads.
 //
-// Every task appends whole events to one file, so there is nothing to collect, and a killed task loses only what it had
-// not written. Perfetto also reads a file that was never ended.
+// Appending to one file from several hosts would corrupt it on NFS. So only the process that starts the file appends to
+// it. Each other has a file of its own in the folder PATH.parts, and those are joined at the end. A killed task loses
+// only what it had not written. If the owner is killed, the parts stay. Perfetto reads a file that was never ended.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ struct TraceEvent {
 /// The wall clock, which the tasks of a cluster roughly share.
 std::int64_t trace_clock_ns();
 
-/// Starts the file anew, and ends it when it is destroyed.
+/// Starts the file anew. When it is destroyed, it moves the parts into the file, up to 1 GiB in all.
 class TraceFile {
  public:
   explicit TraceFile(const std::filesystem::path& path);

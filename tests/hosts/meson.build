@@ -1,4 +1,4 @@
-test_programs += {'meeting': {'sources': files('meeting_test.cpp')}}
+test_programs += {'meeting': {'sources': files('meeting_test.cpp', 'trace_test.cpp')}}
 
 thousand = executable('thousand', 'thousand.cpp',
   dependencies: [tensact, fmt],
