@@ -1,5 +1,6 @@
 #include "coordinator/term.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "coordinator/chief_notice.hpp"
 #include "coordinator/log.hpp"
 #include "coordinator/run_files.hpp"
+#include "formats/fence.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -35,6 +37,22 @@ std::set<std::uint32_t> terms_in(const fs::path& folder) {
     if (std::to_string(number) == name && number < UINT32_MAX) numbers.insert(number);
   }
   return numbers;
+}
+
+/// Takes an earlier chief's folder away, and returns whether that chief had not resigned.
+bool depose(const fs::path& folder) {
+  std::error_code error;
+  // In a run directory of format version 1, the term may be the link itself.
+  const bool in_office = fs::is_symlink(folder, error) || ::unlink((folder / fence_link_name).c_str()) == 0;
+  // A chief that is alive may add a file meanwhile.
+  constexpr int tries = 100;
+  for (int i = 0; i < tries; ++i) {
+    fs::remove_all(folder, error);
+    if (error != std::errc::directory_not_empty && error != std::errc::no_such_file_or_directory) break;
+  }
+  // NFS keeps a file that is open on this very host, and for that host the link's removal is enough.
+  if (error && error != std::errc::device_or_resource_busy) fail_on_file(folder, "remove it", error.value());
+  return in_office;
 }
 
 /// Judges the chief that holds a run directory, by its status.
@@ -97,9 +115,8 @@ Term::Term(fs::path run_dir, const std::function<void()>& before_takeover) : run
 }
 
 Term::~Term() {
-  // A plain file keeps the number taken, and tells the next chief that it need not wait.
-  if (!confirm() || ::unlink(link_.c_str()) != 0) return;
-  attempt([this] { replace_file(link_, "", Durability::cached); });
+  // The folder keeps the number taken. Without its link, it tells the next chief that it need not wait.
+  ::unlink(link_.c_str());
 }
 
 bool Term::await_lock() {
@@ -119,10 +136,10 @@ bool Term::claim() {
   detail::create_directories(folder);
   const std::set<std::uint32_t> earlier = terms_in(folder);
   const std::uint32_t number = earlier.empty() ? 1 : *earlier.rbegin() + 1;
-  link_ = folder / std::to_string(number);
-  // Of chiefs that start together, only one can make this link.
-  if (::symlink("..", link_.c_str()) != 0) {
-    if (errno == EEXIST) refuse_busy_directory(run_dir_);
+  link_ = folder / std::to_string(number) / fence_link_name;
+  // Of chiefs that start together, only one can make this folder, and a later one may remove it at once.
+  if (::mkdir(link_.parent_path().c_str(), 0777) != 0 || ::symlink("../..", link_.c_str()) != 0) {
+    if (errno == EEXIST || errno == ENOENT) refuse_busy_directory(run_dir_);
     fail_on_file(link_, "create the link", errno);
   }
   // The number may have been used and cleared away since the look above.
@@ -130,13 +147,7 @@ bool Term::claim() {
   if (all.upper_bound(number) != all.end()) refuse_busy_directory(run_dir_);
 
   bool unresigned = false;
-  for (const std::uint32_t other : earlier) {
-    const fs::path path = folder / std::to_string(other);
-    std::error_code error;
-    unresigned = unresigned || fs::is_symlink(path, error);
-    fs::remove_all(path, error);
-    if (error && error != std::errc::no_such_file_or_directory) fail_on_file(path, "remove it", error.value());
-  }
+  for (const std::uint32_t other : earlier) unresigned = depose(folder / std::to_string(other)) || unresigned;
   return unresigned;
 }
 
@@ -144,18 +155,13 @@ bool Term::is_current() { return !over_ && (Clock::now() < confirmed_until_.load
 
 bool Term::confirm() {
   const Clock::time_point asked = Clock::now();
-  bool linked = false;
-  attempt([&] {
-    open_directory(link_.parent_path());  // An NFS client then asks the server again.
-    linked = fs::is_symlink(link_);
-  });
-  if (!linked) over_ = true;
+  if (!fence_stands(link_.parent_path())) over_ = true;
   confirmed_until_ = asked + lease;
   return !over_;
 }
 
 const fs::path& Term::directory() {
-  if (!is_current()) fail<Unavailable>("{}: {}", run_dir_.string(), over);
+  if (!confirm()) fail<Unavailable>("{}: {}", run_dir_.string(), over);
   return link_;
 }
 

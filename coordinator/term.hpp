@@ -1,9 +1,9 @@
 // The time in office of a chief that something else starts. No launcher makes sure that its predecessor is dead: that
 // one may be cut off or frozen, and still hold its locks and see the run directory. So it is fenced, in two ways.
 //
-// - A chief changes the run directory only by way of a link of its own, RUN_DIR/chiefs/NUMBER. Its successor removes
-//   the link, and from then on each of its file operations fails, even one of a save that it had begun.
-// - A chief acts only within a second of having seen its link, and its successor waits for that second to pass.
+// - A chief changes the run directory only through a fence (formats/fence.hpp), the folder RUN_DIR/chiefs/NUMBER. Its
+//   successor removes the folder, and from then on each of its changes fails, even one of a save that it had begun.
+// - A chief acts only within a second of having touched its link, and its successor waits for that second to pass.
 #pragma once
 
 #include <atomic>
@@ -29,7 +29,7 @@ class Term {
   bool is_current();
   /// The same, but it always looks.
   bool confirm();
-  /// The run directory, by way of the link. Throws `Unavailable` if the term is over.
+  /// The run directory, by way of the link. It confirms the term first, and throws `Unavailable` if that is over.
   const std::filesystem::path& directory();
 
   static constexpr const char* over = "another chief has taken over the run directory, or it is gone; this chief stops";
