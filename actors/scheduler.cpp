@@ -7,10 +7,10 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/detail/thread_safe_actor_clock.hpp>
 #include <caf/scheduler/abstract_coordinator.hpp>
-#include <fstream>
 #include <map>
 
 #include "actors/thread_pool.hpp"
+#include "devices/cpu_quota.hpp"
 #include "ops/buffer_pool.hpp"
 #include "ops/failure.hpp"
 
@@ -113,11 +113,7 @@ int usable_cores() {
   cpu_set_t mask;
   int cores = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
                                                               : static_cast<int>(std::thread::hardware_concurrency());
-  std::int64_t quota_us = 0;
-  std::int64_t period_us = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota_us >> period_us && period_us > 0) {
-    cores = static_cast<int>(std::min<std::int64_t>(cores, (quota_us + period_us - 1) / period_us));
-  }
+  if (const auto quota = cpu_quota()) cores = static_cast<int>(std::min<std::int64_t>(cores, *quota));
   return std::clamp(cores, 1, Scheduler::max_threads);
 }
 

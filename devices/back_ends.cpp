@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "devices/cuda/plugin.hpp"
 #include "devices/host/emulator.hpp"
@@ -60,6 +61,18 @@ std::unique_ptr<Device> open_device(std::string_view kind, int index) {
   const int count = count_devices(kind);
   if (index < 0 || index >= count) fail("there is no {0}:{1}; the last one here is {0}:{2}", kind, index, count - 1);
   return kind == "gpu" ? cuda_plugin().open_device(index) : open_emulator(index, EmulatorSettings::from_environment());
+}
+
+std::string device_identity(std::string_view kind, int index) {
+  // Unlike its name, a machine's boot id is the same in all its containers.
+  std::string machine;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> machine;
+  return fmt::format("{} {} {}", machine, kind, kind == "gpu" ? cuda_plugin().bus_id(index) : std::to_string(index));
+}
+
+void prepare_collectives(std::string_view kind, const CollectiveSettings& settings) {
+  set_collective_settings(settings);
+  if (kind == "gpu") cuda_plugin().confine_nccl();
 }
 
 std::string describe_back_ends() {

@@ -189,13 +189,15 @@ void Dispatcher::start(LaunchTogether request) {
 
 std::shared_ptr<Recording> Dispatcher::recording_for(std::span<const Launch> launches) {
   const RecordingCache::Key key = RecordingCache::key_of(launches);
-  if (std::shared_ptr<Recording> known = recordings_.find(key)) return known;
-  std::shared_ptr<Recording> recording = record_anew(launches);
-  // One kernel is as quick to launch as a capture is. What numerics checks have seen must not outlast a run.
-  const bool worth_keeping = recording->kernel_count > 1 && std::ranges::none_of(launches, &Launch::check_numerics);
-  if (worth_keeping && recordings_.offer(key, recording)) {
-    recording->capture = memory_->device().capture(recording->work);
+  std::shared_ptr<Recording> recording = recordings_.find(key);
+  if (!recording) {
+    recording = record_anew(launches);
+    // One kernel is as quick to launch as a capture is. What numerics checks have seen must not outlast a run.
+    const bool worth_keeping = recording->kernel_count > 1 && std::ranges::none_of(launches, &Launch::check_numerics);
+    if (!worth_keeping || !recordings_.offer(key, recording)) return recording;
   }
+  // If another thread spoils the capture, this run launches plainly, and the next tries again.
+  if (!recording->capture) recording->capture = memory_->device().capture(recording->work);
   return recording;
 }
 

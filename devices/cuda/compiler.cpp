@@ -2,10 +2,12 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "ops/failure.hpp"
 
@@ -25,13 +27,26 @@ std::string log_of(nvrtcProgram program) {
   return log;
 }
 
+/// The newest that NVRTC knows and that is no newer than the GPU's.
+int nearest_known(int architecture) {
+  int count = 0;
+  check_nvrtc(nvrtcGetNumSupportedArchs(&count), "count its architectures");
+  std::vector<int> known(static_cast<std::size_t>(count));
+  check_nvrtc(nvrtcGetSupportedArchs(known.data()), "list its architectures");
+  std::erase_if(known, [&](int other) { return other > architecture; });
+  if (known.empty()) fail("NVRTC no longer compiles for sm_{}; build Tensact with an older CUDA", architecture);
+  return std::ranges::max(known);
+}
+
 std::string run_nvrtc(const std::string& source, int architecture) {
   nvrtcProgram program = nullptr;
   check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu", 0, nullptr, nullptr), "take a kernel");
   const auto destroy = [](nvrtcProgram* owned) { nvrtcDestroyProgram(owned); };
   const std::unique_ptr<nvrtcProgram, decltype(destroy)> owner(&program);
 
-  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const int nearest = nearest_known(architecture);
+  const bool is_known = nearest == architecture;
+  const std::string target = fmt::format("--gpu-architecture={}_{}", is_known ? "sm" : "compute", nearest);
   // As on the CPU, a multiply and an add are not fused.
   const std::array options{target.c_str(), "--std=c++20", "--fmad=false"};
   if (const nvrtcResult status = nvrtcCompileProgram(program, options.size(), options.data());
@@ -40,21 +55,23 @@ std::string run_nvrtc(const std::string& source, int architecture) {
                 log_of(program));
   }
   std::size_t size = 0;
-  check_nvrtc(nvrtcGetCUBINSize(program, &size), "measure a cubin");
-  std::string cubin(size, '\0');
-  check_nvrtc(nvrtcGetCUBIN(program, cubin.data()), "give a cubin");
-  return cubin;
+  check_nvrtc((is_known ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &size), "measure its output");
+  std::string code(size, '\0');
+  check_nvrtc((is_known ? nvrtcGetCUBIN : nvrtcGetPTX)(program, code.data()), "give its output");
+  return code;
 }
 
 }  // namespace
 
 std::string compile(const std::string& source, int architecture) {
   static std::mutex mutex;
-  static std::map<std::pair<int, std::string>, std::string> cubins;
-  const std::lock_guard lock(mutex);
-  std::string& cubin = cubins[{architecture, source}];
-  if (cubin.empty()) cubin = run_nvrtc(source, architecture);
-  return cubin;
+  static std::map<std::pair<int, std::string>, std::string> compiled;
+  std::unique_lock lock(mutex);
+  if (const auto found = compiled.find({architecture, source}); found != compiled.end()) return found->second;
+  lock.unlock();
+  std::string code = run_nvrtc(source, architecture);
+  lock.lock();
+  return compiled[{architecture, source}] = std::move(code);
 }
 
 }  // namespace tensact::detail::cuda

@@ -11,7 +11,7 @@ namespace tensact::detail::cuda {
 Completions::Completions(int device)
     : thread_(start_device_thread("tensact-gpu", [this, device] {
         // If this fails, so will every question about an event.
-        static_cast<void>(cudaSetDevice(device));
+        const Selection selection(device, std::nothrow);
         serve();
       })) {}
 

@@ -3,6 +3,7 @@
 #include "devices/cuda/gpu.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "devices/cuda/collectives.hpp"
 #include "devices/cuda/completions.hpp"
@@ -18,6 +19,12 @@ constexpr int least_architecture = 80;
 int architecture_of(const cudaDeviceProp& properties) { return properties.major * 10 + properties.minor; }
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+
+cudaDeviceProp properties_of(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "describe the GPU");
+  return properties;
+}
 
 class Gpu final : public Device {
  public:
@@ -38,13 +45,13 @@ class Gpu final : public Device {
 
   ~Gpu() override {
     for (std::size_t i = 0; i < stream_count; ++i) synchronize(static_cast<Stream>(i));
-    static_cast<void>(cudaSetDevice(index_));
+    closing_.emplace(index_, std::nothrow);
   }
 
   std::string description() const override { return description_; }
 
   std::byte* allocate(Memory memory, std::size_t bytes) override {
-    select(index_);
+    const Selection selection(index_);
     try {
       return memory_.allocate(memory, bytes);
     } catch (const ResourceExhausted&) {
@@ -57,17 +64,19 @@ class Gpu final : public Device {
   void release(Memory memory, std::byte* data) noexcept override {
     memory_.release(memory, data);
     // Freeing waits for every stream, and so for a rank that may be dead.
-    if (!awaits_other_ranks() && cudaSetDevice(index_) == cudaSuccess) memory_.free_released();
+    if (awaits_other_ranks()) return;
+    const Selection selection(index_, std::nothrow);
+    memory_.free_released();
   }
 
   std::shared_ptr<Event> make_event() override {
-    select(index_);
+    const Selection selection(index_);
     return std::make_shared<StreamEvent>();
   }
 
   std::shared_ptr<Capture> capture(const Commands& commands) override {
     check_capture(commands, memory_.live());
-    select(index_);
+    const Selection selection(index_);
     return capturer_.capture(commands);
   }
 
@@ -88,12 +97,12 @@ class Gpu final : public Device {
   }
 
   CommunicatorId make_communicator_id() override {
-    select(index_);
+    const Selection selection(index_);
     return make_group_id();
   }
 
   std::shared_ptr<Communicator> join(const CommunicatorId& id, int rank, int ranks) override {
-    select(index_);
+    const Selection selection(index_);
     return join_group(index_, id, rank, ranks);
   }
 
@@ -113,8 +122,10 @@ class Gpu final : public Device {
 
   void enqueue(Stream stream, Submission submission) {
     Launcher& launcher = lane(stream).launcher;
+    std::optional<Selection> selection;
     try {
-      select(index_);
+      selection.emplace(index_);
+      kernels_.load(submission.commands);
     } catch (const Error&) {
       submission.failure = Failure::current();
     }
@@ -125,6 +136,8 @@ class Gpu final : public Device {
     completions_.watch(stream, launcher.stream(), std::move(submission));
   }
 
+  /// First, so that it lasts while the other members are destroyed.
+  std::optional<Selection> closing_;
   int index_;
   std::string description_;
   GpuMemory memory_;
@@ -153,14 +166,18 @@ int count_gpus() {
        cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status));
 }
 
+std::string bus_id(int index) {
+  const cudaDeviceProp properties = properties_of(index);
+  return fmt::format("{:04x}:{:02x}:{:02x}", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID);
+}
+
 std::unique_ptr<Device> open_gpu(int index) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, index), "describe the GPU");
+  const cudaDeviceProp properties = properties_of(index);
   if (architecture_of(properties) < least_architecture) {
     fail("can't use gpu:{}: {} has compute capability {}.{}, and Tensact needs 8.0; use the CPU", index,
          properties.name, properties.major, properties.minor);
   }
-  select(index);
+  const Selection selection(index);
   return std::make_unique<Gpu>(index, properties);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "ops/device.hpp"
 
@@ -9,6 +10,8 @@ namespace tensact::detail::cuda {
 
 /// At least 1, or an `InvalidArgument` that says why there is none.
 int count_gpus();
+/// Its place on the PCI bus, by which NCCL tells GPUs apart. The MIG instances of one GPU share it.
+std::string bus_id(int index);
 std::unique_ptr<Device> open_gpu(int index);
 
 }  // namespace tensact::detail::cuda

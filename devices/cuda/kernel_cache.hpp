@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "devices/cuda/runtime.hpp"
+#include "ops/device.hpp"
 
 namespace tensact::detail::cuda {
 
@@ -14,7 +15,9 @@ class KernelCache {
  public:
   explicit KernelCache(int architecture) : architecture_(architecture) {}
 
-  /// The first call for a source must not be made during a capture.
+  /// Compiles and loads those of their kernels that are new, several at a time. Not during a capture.
+  void load(const Commands& commands);
+  /// It has been loaded.
   cudaKernel_t kernel_for(const std::string& source);
 
  private:

@@ -33,10 +33,7 @@ void Launcher::enqueue(const Command& command) {
 std::shared_ptr<Capture> Launcher::capture(const Commands& commands) {
   // Allocating and loading are not for a thread that captures.
   start_blas();
-  for (const Command& command : commands) {
-    const auto* launch = std::get_if<command::Launch>(&command);
-    if (launch != nullptr && launch->generated) kernels_.kernel_for(launch->generated->source);
-  }
+  kernels_.load(commands);
 
   // In this mode other threads may go on allocating and polling.
   check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "begin a capture");
@@ -50,10 +47,10 @@ std::shared_ptr<Capture> Launcher::capture(const Commands& commands) {
   cudaGraph_t graph = nullptr;
   const cudaError_t ended = cudaStreamEndCapture(stream(), &graph);
   const OwnedGraph owner(graph);
-  if (failure) {
-    static_cast<void>(cudaGetLastError());
-    failure->raise();
-  }
+  static_cast<void>(cudaGetLastError());
+  // Another thread has waited for the whole device, as `torch.cuda.synchronize` does. That also fails the commands.
+  if (ended == cudaErrorStreamCaptureInvalidated) return nullptr;
+  if (failure) failure->raise();
   check(ended, "end a capture");
 
   auto captured = std::make_shared<CapturedGraph>();

@@ -28,7 +28,7 @@ class Launcher {
   /// Whether `enqueue` might wait: for other ranks, or for another stream to get to a record.
   static bool may_wait(const Command& command);
   void enqueue(const Command& command);
-  /// The stream must have no other use.
+  /// The stream must have no other use. Null if another thread spoiled the capture.
   std::shared_ptr<Capture> capture(const Commands& commands);
 
  private:

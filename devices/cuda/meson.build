@@ -13,11 +13,21 @@ if wants_cuda.disabled()
   subdir_done()
 endif
 
+trial = run_command(nvcc, '-std=c++20', '-arch=compute_80', '-ptx', files('trial.cu'),
+  '-o', meson.current_build_dir() / 'trial.ptx', check: false)
+trouble = 'nvcc @0@ does not compile with this C++ compiler and C library:\n@1@'.format(cuda_version, trial.stderr())
+wants_cuda = wants_cuda.require(trial.returncode() == 0, error_message: trouble)
+if wants_cuda.disabled()
+  message('No CUDA plugin:', trouble)
+  subdir_done()
+endif
+
 cuda_root = run_command('realpath', nvcc.full_path(), check: true).stdout().strip().split('/bin/nvcc')[0]
 cuda_headers = declare_dependency(include_directories: include_directories(cuda_root / 'include', is_system: true))
+cuda_library_dir = cuda_root / (import('fs').is_dir(cuda_root / 'lib64') ? 'lib64' : 'lib')
 cuda_libraries = []
-foreach name : ['cudart', 'cublas', 'nvrtc']
-  cuda_libraries += cpp.find_library(name, dirs: [cuda_root / 'lib64', cuda_root / 'lib'], required: wants_cuda)
+foreach name : ['cudart', 'cublas', 'nvrtc', 'nvrtc-builtins']
+  cuda_libraries += cpp.find_library(name, dirs: cuda_library_dir, required: wants_cuda)
   if not cuda_libraries[-1].found()
     subdir_done()
   endif
@@ -33,6 +43,7 @@ cuda_logic = static_library('cuda_logic',
   'kernel_cache.cpp',
   'launcher.cpp',
   'memory.cpp',
+  'nccl_environment.cpp',
   'runtime.cpp',
   has_nccl ? 'nccl_group.cpp' : 'without_nccl.cpp',
   dependencies: [cuda_headers, fmt],
@@ -79,6 +90,8 @@ cuda_plugin = shared_library('tensact-cuda',
   link_whole: cuda_logic,
   dependencies: [tensact, cuda_headers, cuda_libraries, fmt],
   include_directories: all_headers,
+  # libnvrtc opens its builtins by name, without a look at our RUNPATH, so they must be loaded already.
+  link_args: ['-L' + cuda_library_dir, '-Wl,--push-state,--no-as-needed,-lnvrtc-builtins,--pop-state'],
   install: true,
-  install_rpath: ':'.join('$ORIGIN', cuda_root / 'lib64'),
+  install_rpath: ':'.join('$ORIGIN', cuda_library_dir),
 )

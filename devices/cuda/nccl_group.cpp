@@ -3,13 +3,16 @@
 // - Only a non-blocking communicator can be aborted safely. Its calls return `ncclInProgress`, and until that state has
 //   passed, nothing else may be asked of it or put on the stream.
 // - One thread at a time may use it, and nobody after the abort, which frees it and may take long.
+// - It tries a connection dozens of times, each for as long as the kernel does, so a firewall looks like progress.
 // - All ranks must issue the same calls in the same order, and group them alike. Ranks may cut their submissions
 //   differently, and a collective may read the result of the one before it, so each is a group of its own.
 #include <atomic>
 #include <cstring>
 #include <mutex>
 
+#include "devices/collective_settings.hpp"
 #include "devices/cuda/collectives.hpp"
+#include "devices/cuda/nccl_environment.hpp"
 #include "devices/cuda/nccl_library.hpp"
 #include "devices/cuda/patience.hpp"
 #include "devices/cuda/runtime.hpp"
@@ -88,11 +91,16 @@ class NcclGroup final : public Group {
     abort();
   }
 
-  /// Waits for the call that returned `status` to take effect.
+  /// Waits for the call that returned `status` to take effect. Any call may have to connect to another rank first.
   void settle(ncclResult_t status) {
     for (const Patience patience; status == ncclInProgress && !aborted_;) {
       status = state();
-      if (status == ncclInProgress) patience.pause();
+      if (status != ncclInProgress) break;
+      if (patience.waited() >= settings_.join_timeout) {
+        timed_out_ = true;
+        abort();
+      }
+      patience.pause();
     }
     note(status);
     if (!aborted_) return;
@@ -102,6 +110,14 @@ class NcclGroup final : public Group {
   }
 
   [[noreturn]] void fail_as_aborted() const {
+    if (timed_out_) {
+      fail<Unavailable>(
+          "NCCL did not connect its {} ranks within {:g} s; let the workers reach all of each other's ports{}, or "
+          "raise "
+          "--join-timeout",
+          ranks(), std::chrono::duration<double>(settings_.join_timeout).count(),
+          settings_.interface.empty() ? "" : " on " + settings_.interface);
+    }
     if (error_ != ncclSuccess) fail_with(error_, "finish a collective");
     fail<Unavailable>("a collective can't go on: its communicator was aborted");
   }
@@ -119,7 +135,9 @@ class NcclGroup final : public Group {
     if (communicator_ != nullptr) static_cast<void>(nccl().abort(std::exchange(communicator_, nullptr)));
   }
 
+  const CollectiveSettings settings_ = collective_settings();
   std::atomic<bool> aborted_ = false;
+  std::atomic<bool> timed_out_ = false;
   std::atomic<ncclResult_t> error_ = ncclSuccess;
   std::mutex mutex_;
   /// Null only once `aborted_` is set, or in the destructor.
@@ -130,6 +148,7 @@ class NcclGroup final : public Group {
 }  // namespace
 
 CommunicatorId make_group_id() {
+  confine_nccl();
   ncclUniqueId unique{};
   if (const ncclResult_t status = nccl().get_unique_id(&unique); status != ncclSuccess) fail_with(status, "make an id");
   CommunicatorId id{};
@@ -138,6 +157,7 @@ CommunicatorId make_group_id() {
 }
 
 std::shared_ptr<Group> join_group(int device, const CommunicatorId& id, int rank, int ranks) {
+  confine_nccl();
   return std::make_shared<NcclGroup>(device, id, rank, ranks);
 }
 

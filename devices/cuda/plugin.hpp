@@ -12,6 +12,8 @@ namespace tensact::detail {
 struct CudaPlugin {
   int (*count_devices)();
   std::unique_ptr<Device> (*open_device)(int index);
+  std::string (*bus_id)(int index);
+  void (*confine_nccl)();
   std::string (*compile)(const std::string& source, int architecture);
 };
 

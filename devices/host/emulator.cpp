@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "devices/collective_settings.hpp"
 #include "devices/command_rules.hpp"
 #include "devices/host/group.hpp"
 #include "devices/host/memory.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 class Emulator final : public Device {
  public:
-  Emulator(int index, const EmulatorSettings& settings) : settings_(settings), memory_(settings) {
+  Emulator(int index, const EmulatorSettings& settings) : index_(index), settings_(settings), memory_(settings) {
     for (std::size_t i = 0; i < stream_count; ++i) {
       streams_[i] = std::make_unique<EmulatedStream>(index, static_cast<Stream>(i), settings, memory_.live());
     }
@@ -32,6 +33,7 @@ class Emulator final : public Device {
 
   std::shared_ptr<Capture> capture(const Commands& commands) override {
     check_capture(commands, memory_.live());
+    if (++captures_ <= settings_.spoil_captures) return nullptr;
     auto captured = std::make_shared<EmulatedCapture>();
     captured->commands = commands;
     return captured;
@@ -56,13 +58,16 @@ class Emulator final : public Device {
   CommunicatorId make_communicator_id() override { return EmulatedGroup::make_id(); }
 
   std::shared_ptr<Communicator> join(const CommunicatorId& id, int rank, int ranks) override {
-    return std::make_shared<EmulatedGroup>(id, rank, ranks, settings_.join_timeout);
+    return std::make_shared<EmulatedGroup>(id, rank, ranks, index_,
+                                           settings_.join_timeout.value_or(collective_settings().join_timeout));
   }
 
  private:
+  int index_;
   EmulatorSettings settings_;
   EmulatedMemory memory_;
   std::uint64_t submissions_ = 0;
+  std::uint64_t captures_ = 0;
   /// `release` can't throw, so the next submission fails.
   std::atomic<bool> released_wrongly_ = false;
   std::array<std::unique_ptr<EmulatedStream>, stream_count> streams_;

@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
+#include <set>
 #include <system_error>
 
 #include "devices/threads.hpp"
@@ -24,6 +26,7 @@ constexpr std::chrono::milliseconds connect_pause{2};
 struct Greeting {
   int rank = 0;
   int ranks = 0;
+  int device = 0;
 };
 
 /// What the ranks of a collective must agree on, without padding.
@@ -86,9 +89,11 @@ CommunicatorId EmulatedGroup::make_id() {
   return id;
 }
 
-EmulatedGroup::EmulatedGroup(const CommunicatorId& id, int rank, int ranks, std::chrono::microseconds join_timeout)
+EmulatedGroup::EmulatedGroup(const CommunicatorId& id, int rank, int ranks, int device,
+                             std::chrono::microseconds join_timeout)
     : Membership(rank, ranks),
       name_("tensact-emulator-" + std::string(id.begin(), id.begin() + name_length)),
+      device_(device),
       join_deadline_(Clock::now() + join_timeout),
       aborted_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "open an eventfd")),
       sockets_(rank == 0 ? ranks : 1),
@@ -128,6 +133,7 @@ void EmulatedGroup::accept_ranks() {
     if (await(socket.get(), POLLIN, false, join_deadline_)) return;
     fail<Unavailable>("only {} of a communicator's {} ranks joined in time", joined, ranks());
   };
+  std::set<int> devices{device_};
   for (int joined = 1; joined < ranks();) {
     await_in_time(listener, joined);
     Descriptor socket(checked(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK), "accept"));
@@ -138,6 +144,7 @@ void EmulatedGroup::accept_ranks() {
     if (peer.ranks != ranks() || peer.rank <= 0 || peer.rank >= ranks() || sockets_[peer.rank].get() >= 0) {
       fail("rank {} of {} has no free place in a communicator of {} ranks", peer.rank, peer.ranks, ranks());
     }
+    if (!devices.insert(peer.device).second) fail("two ranks of a communicator are on device {}", peer.device);
     keep_connection(peer.rank, std::move(socket));
     ++joined;
   }
@@ -154,7 +161,7 @@ void EmulatedGroup::connect_to_root() {
   }
   if (!is_own_user(socket)) fail<Unavailable>("rank 0 of a communicator belongs to another user");
   keep_connection(0, std::move(socket));
-  const std::array greeting{Greeting{rank(), ranks()}};
+  const std::array greeting{Greeting{rank(), ranks(), device_}};
   send(0, std::as_bytes(std::span(greeting)));
 }
 
@@ -228,7 +235,8 @@ bool EmulatedGroup::await(int socket, short events, bool watched, std::optional<
   std::vector<pollfd> polled{{aborted_.get(), POLLIN, 0}, {socket, events, 0}};
   for (std::size_t peer = 0; watched && peer < sockets_.size(); ++peer) polled.push_back({sockets_[peer].get(), 0, 0});
   const auto left = until ? std::chrono::ceil<std::chrono::milliseconds>(*until - Clock::now()).count() : 0;
-  while (::poll(polled.data(), polled.size(), until ? std::max(0, static_cast<int>(left)) : -1) < 0) {
+  while (::poll(polled.data(), polled.size(),
+                until ? static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX)) : -1) < 0) {
     if (errno != EINTR) checked(-1, "poll");
   }
   if (polled[0].revents != 0) fail<Unavailable>("a collective can't go on: its communicator was aborted");

@@ -21,8 +21,8 @@ class EmulatedGroup final : public Membership {
  public:
   static CommunicatorId make_id();
 
-  /// Joins in the background.
-  EmulatedGroup(const CommunicatorId& id, int rank, int ranks, std::chrono::microseconds join_timeout);
+  /// Joins in the background. As NCCL does, it refuses two ranks on one device.
+  EmulatedGroup(const CommunicatorId& id, int rank, int ranks, int device, std::chrono::microseconds join_timeout);
   ~EmulatedGroup() override;
 
   void abort() override;
@@ -48,6 +48,7 @@ class EmulatedGroup final : public Membership {
   void receive(int peer, std::span<std::byte> bytes) const;
 
   std::string name_;
+  int device_;
   Clock::time_point join_deadline_;
   /// Readable once the group is aborted.
   Descriptor aborted_;

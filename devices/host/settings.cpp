@@ -67,6 +67,8 @@ void change(EmulatorSettings& settings, const Setting& setting) {
     settings.fail_submission = setting.count();
   } else if (setting.name == "fail_allocation") {
     settings.fail_allocation = setting.count();
+  } else if (setting.name == "spoil_captures") {
+    settings.spoil_captures = setting.count();
   } else if (setting.name == "skip_waits") {
     settings.skip_waits[setting.stream()] = true;
   } else if (setting.name == "join_timeout") {
@@ -74,7 +76,7 @@ void change(EmulatorSettings& settings, const Setting& setting) {
   } else {
     fail(
         "TENSACT_EMULATOR: there is no setting '{}'; there are devices, seed, delay, memory, fail_submission, "
-        "fail_allocation, skip_waits and join_timeout",
+        "fail_allocation, spoil_captures, skip_waits and join_timeout",
         setting.name);
   }
 }

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "ops/device.hpp"
@@ -25,8 +26,10 @@ struct EmulatorSettings {
   std::uint64_t fail_allocation = 0;
   /// These streams ignore their waits, which shows whether a test would notice a missing one.
   std::array<bool, stream_count> skip_waits{};
-  /// How long the ranks of a communicator wait for each other to join.
-  std::chrono::microseconds join_timeout = std::chrono::minutes(2);
+  /// The first so many captures of each device are spoiled, as by another thread.
+  std::uint64_t spoil_captures = 0;
+  /// How long the ranks of a communicator wait for each other to join, if not as long as the job says.
+  std::optional<std::chrono::microseconds> join_timeout;
 
   /// Throws `InvalidArgument`.
   static EmulatorSettings parse(std::string_view text);

@@ -115,6 +115,16 @@ BOOST_AUTO_TEST_CASE(replays_follow_the_inputs_the_random_counters_and_the_learn
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_spoiled_capture_is_launched_plainly_and_tried_again) {
+  const Classifier model(graph);
+  const Tensors expected = model.train(Executor(graph));
+  const std::int64_t replays = device_statistics().replays;
+  BOOST_TEST(close(model.train(open(graph, "spoil_captures=1000")), expected));
+  BOOST_TEST(device_statistics().replays == replays);
+  BOOST_TEST(close(model.train(open(graph, "spoil_captures=4")), expected));
+  BOOST_TEST(device_statistics().replays - replays >= 4);
+}
+
 BOOST_AUTO_TEST_CASE(without_its_event_waits_a_stream_computes_from_what_has_not_arrived) {
   const Value x = graph.placeholder("x", float32, {64, 160});
   const Value y = tanh(x);

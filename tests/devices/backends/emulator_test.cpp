@@ -137,7 +137,7 @@ BOOST_AUTO_TEST_CASE(a_seed_picks_the_order_of_blocks) {
 
 BOOST_AUTO_TEST_CASE(ranks_that_disagree_all_fail) {
   for (const bool by_kind : {false, true}) {
-    const std::array rigs{Rig(emulator()), Rig(emulator())};
+    const std::array rigs{Rig(emulator()), Rig(emulator("", 1))};
     const detail::CommunicatorId id = rigs[0]->make_communicator_id();
     const std::array groups{rigs[0]->join(id, 0, 2), rigs[1]->join(id, 1, 2)};
     float* data = rigs[1].allocate(12);
@@ -161,6 +161,21 @@ BOOST_AUTO_TEST_CASE(a_rank_that_never_joins_is_not_awaited_for_ever) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_jobs_join_timeout_applies) {
+  detail::prepare_collectives("emulator", {.join_timeout = std::chrono::milliseconds(10)});
+  const Rig rig(emulator());
+  const auto group = rig->join(rig->make_communicator_id(), 0, 3);
+  detail::set_collective_settings({});
+  check_error<Unavailable>([&] { sum_as_rank(rig, group, 1); }, {"in time"});
+}
+
+BOOST_AUTO_TEST_CASE(two_ranks_on_one_device_are_refused) {
+  const std::array rigs{Rig(emulator("", 5)), Rig(emulator("", 5))};
+  const detail::CommunicatorId id = rigs[0]->make_communicator_id();
+  const std::array groups{rigs[0]->join(id, 0, 3), rigs[1]->join(id, 1, 3)};
+  check_error([&] { sum_as_rank(rigs[0], groups[0], 1); }, {"two ranks", "on device 5"});
+}
+
 BOOST_AUTO_TEST_CASE(processes_sum_in_rank_order_until_one_is_killed) {
   // In float32, only (1e8 - 1e8) + 1 gives 1.
   constexpr std::array terms{1e8F, -1e8F, 1.0F};
@@ -171,7 +186,7 @@ BOOST_AUTO_TEST_CASE(processes_sum_in_rank_order_until_one_is_killed) {
       ::alarm(60);
       std::signal(SIGALRM, SIG_DFL);
       try {
-        const Rig rig(emulator());
+        const Rig rig(emulator("", victim));
         const auto group = rig->join(id, victim, 3);
         if (sum_as_rank(rig, group, terms[victim]) == 1) ::raise(SIGSTOP);
       } catch (...) {
@@ -180,7 +195,7 @@ BOOST_AUTO_TEST_CASE(processes_sum_in_rank_order_until_one_is_killed) {
       ::_exit(1);
     }
     const std::array ranks{(victim + 1) % 3, (victim + 2) % 3};
-    const std::array rigs{Rig(emulator()), Rig(emulator())};
+    const std::array rigs{Rig(emulator("", ranks[0])), Rig(emulator("", ranks[1]))};
     const std::array groups{rigs[0]->join(id, ranks[0], 3), rigs[1]->join(id, ranks[1], 3)};
     const std::array sums{rigs[0].allocate(1), rigs[1].allocate(1)};
     const auto start = [&](int i) {

@@ -1,6 +1,7 @@
 #include "tests/devices/backends/mock_cuda.hpp"
 
 #include <cublas_v2.h>
+#include <cuda.h>
 
 #include <map>
 #include <random>
@@ -8,6 +9,7 @@
 
 #include "devices/cuda/compiler.hpp"
 #include "devices/cuda/own_kernels.hpp"
+#include "devices/cuda/patience.hpp"
 #include "devices/host/computing.hpp"
 #include "devices/kernels/launching.hpp"
 #include "tests/devices/backends/rig.hpp"
@@ -23,6 +25,9 @@ struct CUgraph_st {
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUlib_st {};
+struct CUctx_st {
+  int device = 0;
+};
 struct cublasContext {
   cudaStream_t stream = nullptr;
   bool has_workspace = false;
@@ -37,6 +42,7 @@ std::set<cudaStream_t> streams;
 /// By first address: the size, if the block is pinned.
 std::map<const std::byte*, std::size_t> pinned_blocks;
 thread_local int selected = -1;
+thread_local std::vector<int> pushed_aside;
 thread_local bool is_capturing = false;
 
 template <class T>
@@ -48,6 +54,7 @@ cudaError_t make(T** handle, T* made) {
 }
 
 cudaError_t destroy(auto* handle) {
+  require(selected >= 0, "a call without a context would make one on device 0");
   --resources;
   delete handle;
   return cudaSuccess;
@@ -57,6 +64,29 @@ cudaError_t allocate(void** data, std::size_t bytes) {
   if (bytes > std::size_t{1} << 30) return cudaErrorMemoryAllocation;
   require(selected >= 0, "no device was selected");
   return make(data, ::operator new(bytes, std::align_val_t{256}));
+}
+
+CUresult get_device(CUdevice* device, int index) {
+  *device = index;
+  return CUDA_SUCCESS;
+}
+
+CUresult retain_context(CUcontext* context, CUdevice device) {
+  static std::array<CUctx_st, devices> primary{{{0}, {1}, {2}}};
+  *context = &primary.at(device);
+  return CUDA_SUCCESS;
+}
+
+CUresult push_context(CUcontext context) {
+  pushed_aside.push_back(std::exchange(selected, context->device));
+  return CUDA_SUCCESS;
+}
+
+CUresult pop_context(CUcontext* /*context*/) {
+  if (pushed_aside.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  selected = pushed_aside.back();
+  pushed_aside.pop_back();
+  return CUDA_SUCCESS;
 }
 
 bool is_pinned(const void* data) {
@@ -110,6 +140,7 @@ cudaError_t put(cudaStream_t stream, std::function<void()> work) {
   require(!stream->is_lent, "a stream was used while a call to NCCL was in progress");
   if (sticky_error != cudaSuccess) return sticky_error;
   if (stream->captured) {
+    if (stream->is_spoiled && !stream->captured->empty()) return cudaErrorStreamCaptureInvalidated;
     stream->captured->push_back(std::move(work));
     return cudaSuccess;
   }
@@ -129,7 +160,10 @@ namespace tensact::detail {
 
 std::string cuda::compile(const std::string& source, int /*architecture*/) {
   ++mock::compilations;
-  if (source != testing::Affine::source) fail<Error>("the mock knows only one generated kernel");
+  for (const Patience patience; mock::compilations < mock::compilations_awaited; patience.pause()) {
+    if (patience.waited() > std::chrono::seconds(20)) fail<Error>("kernels were compiled one at a time");
+  }
+  if (!source.starts_with(testing::Affine::source)) fail<Error>("the mock knows only one generated kernel");
   return "cubin";
 }
 
@@ -163,13 +197,24 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "a mock", .totalGlobalMem = std::size_t{1} << 30, .major = 9};
+  properties->pciBusID = 0x3b + device;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   mock::selected = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned, unsigned long long,
+                                             cudaDriverEntryPointQueryResult*) {
+  *function =
+      std::map<std::string_view, void*>{{"cuDeviceGet", reinterpret_cast<void*>(mock::get_device)},
+                                        {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(mock::retain_context)},
+                                        {"cuCtxPushCurrent", reinterpret_cast<void*>(mock::push_context)},
+                                        {"cuCtxPopCurrent", reinterpret_cast<void*>(mock::pop_context)}}[name];
   return cudaSuccess;
 }
 
@@ -184,6 +229,7 @@ cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned) {
 
 /// It waits for the device.
 cudaError_t cudaFree(void* data) {
+  mock::require(mock::selected >= 0, "no device was selected");
   std::unique_lock lock(mock::state_mutex);
   mock::pinned_blocks.erase(static_cast<std::byte*>(data));
   const std::set<cudaStream_t> streams = mock::streams;
@@ -263,12 +309,19 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
   mock::require(mode == cudaStreamCaptureModeThreadLocal, "a capture would forbid other threads to allocate");
   if (stream->captured) return cudaErrorIllegalState;
   stream->captured.emplace();
+  stream->is_spoiled = mock::captures_to_spoil > 0;
+  if (stream->is_spoiled) --mock::captures_to_spoil;
   mock::is_capturing = true;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   mock::is_capturing = false;
+  if (stream->is_spoiled) {
+    stream->captured.reset();
+    *graph = nullptr;
+    return cudaErrorStreamCaptureInvalidated;
+  }
   return mock::make(graph, new CUgraph_st{*std::exchange(stream->captured, std::nullopt)});
 }
 

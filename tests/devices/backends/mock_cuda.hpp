@@ -17,6 +17,7 @@ struct CUstream_st {
 
   int device = 0;
   std::optional<Work> captured;
+  bool is_spoiled = false;
   /// While NCCL is still putting a kernel on it.
   std::atomic<bool> is_lent = false;
   tensact::detail::SerialWorker worker{"mock-stream"};
@@ -36,7 +37,14 @@ inline std::atomic<int> compilations = 0;
 inline std::atomic<int> running_collectives = 0;
 /// Once it is set, calls fail with it, as they do after a kernel has crashed.
 inline std::atomic<cudaError_t> sticky_error = cudaSuccess;
+/// So many of the next captures are spoiled after their first command, as by `cudaDeviceSynchronize` on another thread.
+inline std::atomic<int> captures_to_spoil = 0;
+/// A compilation waits until so many have begun.
+inline std::atomic<int> compilations_awaited = 0;
+/// No rank's connection to another is ever answered.
+inline std::atomic<bool> firewall = false;
 
+/// -1 if the thread has no context.
 int current_device();
 cudaError_t put(cudaStream_t stream, std::function<void()> work);
 

@@ -1,5 +1,6 @@
 // A non-blocking communicator of the mock. Each call stays in progress for a few questions, and a kernel whose peer has
 // failed goes on waiting until its own communicator is aborted.
+#include <cstdlib>
 #include <cstring>
 #include <future>
 #include <map>
@@ -10,7 +11,7 @@
 
 struct ncclComm {
   ncclComm(const tensact::detail::CommunicatorId& id, int rank, int ranks)
-      : id(id), group(id, rank, ranks, std::chrono::minutes(1)) {}
+      : id(id), group(id, rank, ranks, tensact::testing::mock::current_device(), std::chrono::minutes(1)) {}
 
   tensact::detail::CommunicatorId id;
   tensact::detail::EmulatedGroup group;
@@ -41,12 +42,25 @@ class Use {
   ncclComm_t communicator_;
 };
 
+/// Both the maker of an id and each rank open ports.
+void check_ports() {
+  const auto variable = [](const char* name) {
+    return std::string(std::getenv(name) != nullptr ? std::getenv(name) : "");
+  };
+  require(
+      variable("NCCL_SOCKET_IFNAME") == "=lo" && variable("NCCL_NET") == "Socket" && variable("NCCL_COMM_ID").empty(),
+      "NCCL would listen beyond loopback");
+  require(variable("NCCL_RAS_ENABLE") == "0", "NCCL would open the ports of its diagnostics");
+}
+
 ncclResult_t get_unique_id(ncclUniqueId* id) {
+  check_ports();
   std::memcpy(id, detail::EmulatedGroup::make_id().data(), sizeof *id);
   return ncclSuccess;
 }
 
 ncclResult_t init_rank(ncclComm_t* communicator, int ranks, ncclUniqueId unique, int rank, ncclConfig_t* config) {
+  check_ports();
   require(config->blocking == 0, "a blocking communicator can't be aborted safely");
   require(current_device() >= 0, "no device was selected");
   const auto id = std::bit_cast<detail::CommunicatorId>(unique);
@@ -60,7 +74,7 @@ ncclResult_t init_rank(ncclComm_t* communicator, int ranks, ncclUniqueId unique,
 ncclResult_t get_async_error(ncclComm_t communicator, ncclResult_t* state) {
   const Use use(communicator);
   const std::lock_guard lock(joined_mutex);
-  if (joined[communicator->id] == communicator->group.ranks() && communicator->questions_left > 0) {
+  if (!firewall && joined[communicator->id] == communicator->group.ranks() && communicator->questions_left > 0) {
     --communicator->questions_left;
   }
   if (communicator->questions_left == 0 && communicator->kernel) {

@@ -1,5 +1,8 @@
 // The CUDA plugin as it is built: on a GPU where there is one, and otherwise as far as it goes without.
 #include <dlfcn.h>
+#include <sys/auxv.h>
+
+#include <bit>
 
 #include "devices/back_ends.hpp"
 #include "formats/build_id.hpp"
@@ -63,6 +66,22 @@ BOOST_AUTO_TEST_CASE(source_compiles_to_cubins_without_a_gpu, *precondition(with
   BOOST_TEST((ampere.starts_with("\177ELF") && hopper.starts_with("\177ELF") && ampere != hopper));
   check_contains(hopper, {".text.generated"});
   check_error<Error>([] { detail::compile_for_gpu("int x = nowhere;", 90); }, {"sm_90", "generated.cu(1)", "nowhere"});
+}
+
+BOOST_AUTO_TEST_CASE(a_gpu_that_is_newer_than_the_toolkit_gets_ptx, *precondition(with_plugin)) {
+  const std::string code = detail::compile_for_gpu(Affine::source, 990);
+  check_contains(code, {".target sm_1", ".entry generated"});
+  BOOST_TEST(code.back() == '\0');
+}
+
+BOOST_AUTO_TEST_CASE(kernels_compile_where_cuda_is_not_on_the_loaders_path, *precondition(with_plugin)) {
+  Dl_info loader{};
+  BOOST_REQUIRE(::dladdr(std::bit_cast<void*>(::getauxval(AT_BASE)), &loader) != 0);
+  check_contains(
+      output_of(fmt::format("env -u LD_LIBRARY_PATH '{}' --inhibit-cache '{}' --report_level=short --run_test={}",
+                            loader.dli_fname, fs::canonical("/proc/self/exe").string(),
+                            "cuda_plugin/source_compiles_to_cubins_without_a_gpu")),
+      {"has passed with", "1 test case out of"});
 }
 
 BOOST_AUTO_TEST_CASE(nothing_but_the_plugin_links_cuda) {
