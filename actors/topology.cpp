@@ -12,7 +12,7 @@ namespace tensact::detail {
 namespace {
 
 constexpr int by_turn = -1;
-std::atomic<int> own_device = by_turn;
+std::atomic<int> own_turn = by_turn;
 
 [[noreturn]] void refuse_task(const std::string& name, const std::vector<TaskAddress>& tasks) {
   std::vector<std::string> names;
@@ -60,9 +60,9 @@ std::string parse_processor(const std::string& text) {
   return name.processor.starts_with(text + ":") ? text : name.processor;
 }
 
-void set_own_processor(const std::string& processor) {
+void set_own_processor(const std::string& processor, std::optional<int> local_rank) {
   const std::size_t colon = processor.find(':');
-  own_device = colon == std::string::npos ? by_turn : std::stoi(processor.substr(colon + 1));
+  own_turn = colon == std::string::npos ? local_rank.value_or(by_turn) : std::stoi(processor.substr(colon + 1));
 }
 
 std::pair<std::string, int> find_device(const std::string& processor) {
@@ -71,7 +71,7 @@ std::pair<std::string, int> find_device(const std::string& processor) {
   const bool takes_turns = processor.at(mark) == '#';
   const int number = std::stoi(processor.substr(mark + 1));
   const int count = require_processor(takes_turns ? kind : processor);
-  return {kind, takes_turns && own_device != by_turn ? own_device.load() : number % count};
+  return {kind, (takes_turns && own_turn != by_turn ? own_turn.load() : number) % count};
 }
 
 int require_processor(const std::string& processor) {

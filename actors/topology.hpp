@@ -53,7 +53,8 @@ struct Topology {
 /// Reads what a user gives as the device of an executor or a job.
 std::string parse_processor(const std::string& text);
 /// For a process that is one task: if the name has a number, that device is the task's own, whatever its turn.
-void set_own_processor(const std::string& processor);
+/// Otherwise `local_rank`, its place among the tasks of its machine, takes the place of the turn.
+void set_own_processor(const std::string& processor, std::optional<int> local_rank = std::nullopt);
 /// The kind and the number of the device that a name from `Topology::processor_of` means here.
 std::pair<std::string, int> find_device(const std::string& processor);
 /// How many such processors this machine has. If it has not that one, it throws an `InvalidArgument` that says why.

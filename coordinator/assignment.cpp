@@ -59,11 +59,19 @@ Assignment assignment_in_lists(Addresses cluster, const TaskName& self, const st
   const std::string name = self.text();
   const std::vector<std::string>& addresses = cluster[name.substr(0, name.find(':'))];
   if (self.index >= std::ssize(addresses)) fail("{}: there is no {}", source, name);
+  const auto host_of = [&](const std::string& address) { return HostPort::parse(address, source).host; };
+  const std::string& own_address = addresses[static_cast<std::size_t>(self.index)];
+  const auto is_here = [&, host = host_of(own_address)](const std::string& address) {
+    return host_of(address) == host;
+  };
+  const auto all_are_here = [&](const auto& role) { return std::ranges::all_of(role.second, is_here); };
   return {.self = self,
           .ps = static_cast<int>(cluster["ps"].size()),
           .workers = static_cast<int>(cluster["worker"].size()),
           .chief_address = cluster["chief"][0],
-          .own_address = addresses[static_cast<std::size_t>(self.index)]};
+          .own_address = own_address,
+          .local_rank = static_cast<int>(std::count_if(addresses.begin(), addresses.begin() + self.index, is_here)),
+          .lists_one_host = std::ranges::all_of(cluster, all_are_here)};
 }
 
 /// As TensorFlow reads it: "master" is an older word for the chief, and without either, the first worker is the chief.
@@ -94,10 +102,11 @@ std::optional<Assignment> assignment_in_tf_config(const Json& config) {
 
 // Ranks.
 
-/// What a scheduler says of this process. `rank` and `size` are names of variables.
+/// What a scheduler says of this process. `rank`, `size` and `local_rank` are names of variables.
 struct Ranks {
   const char* rank;
   const char* size;
+  const char* local_rank;
   int local_tasks = 0;
   std::string launch;
 };
@@ -110,7 +119,7 @@ std::optional<Ranks> slurm_ranks() {
   if (variable("SLURM_PROCID").empty() || !in_step) return std::nullopt;
   const char* size = counted ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
   const bool one_host = !hosts.empty() && hosts.find_first_of(",[") == std::string::npos;
-  return Ranks{"SLURM_PROCID", size, one_host ? number_in(variable(size)).value_or(0) : 0,
+  return Ranks{"SLURM_PROCID", size, "SLURM_LOCALID", one_host ? number_in(variable(size)).value_or(0) : 0,
                fmt::format("slurm {}.{} {}", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"),
                            variable("SLURM_RESTART_COUNT"))};
 }
@@ -118,13 +127,19 @@ std::optional<Ranks> slurm_ranks() {
 /// Launchers nest, as torchrun or mpirun does in a Slurm job, and the innermost one counts.
 std::optional<Ranks> find_ranks() {
   if (!variable("RANK").empty() && !variable("WORLD_SIZE").empty()) {
-    return Ranks{"RANK", "WORLD_SIZE", number_in(variable("LOCAL_WORLD_SIZE")).value_or(0)};
+    return Ranks{"RANK", "WORLD_SIZE", "LOCAL_RANK", number_in(variable("LOCAL_WORLD_SIZE")).value_or(0)};
   }
   if (!variable("OMPI_COMM_WORLD_RANK").empty()) {
-    return Ranks{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+    return Ranks{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
                  number_in(variable("OMPI_COMM_WORLD_LOCAL_SIZE")).value_or(0), "mpi " + variable("PMIX_NAMESPACE")};
   }
-  return slurm_ranks();
+  std::optional<Ranks> slurm = slurm_ranks();
+  if (variable("PMI_RANK").empty() || variable("PMI_SIZE").empty()) return slurm;
+  // `srun --mpi=pmi2` sets these two as well, and Slurm's own variables say more.
+  const bool is_slurms = slurm && variable("MPI_LOCALNRANKS").empty() &&
+                         variable("PMI_RANK") == variable(slurm->rank) && variable("PMI_SIZE") == variable(slurm->size);
+  if (is_slurms) return slurm;
+  return Ranks{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", number_in(variable("MPI_LOCALNRANKS")).value_or(0), "pmi"};
 }
 
 std::string master_address() {
@@ -148,6 +163,10 @@ Assignment assignment_by_rank(const Ranks& ranks, const Replication& replication
                         .chief_address = master_address(),
                         .launch = ranks.launch,
                         .local_tasks = std::clamp(ranks.local_tasks, 0, size)};
+  // On one host, worker i keeps device i.
+  if (!assignment.is_on_one_host() && !variable(ranks.local_rank).empty()) {
+    assignment.local_rank = number_variable(ranks.local_rank, 0, max_ranks);
+  }
   if (rank == 0) {
     assignment.own_address = assignment.chief_address;
   } else if (rank <= ps) {

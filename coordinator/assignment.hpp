@@ -23,6 +23,10 @@ struct Assignment {
   std::string launch;
   /// How many of the job's tasks this host has, or 0 if that is not known.
   int local_tasks = 0;
+  /// This task's place among those of its host, if that is known.
+  std::optional<int> local_rank;
+  /// Whether the cluster's list names one host for all.
+  bool lists_one_host = false;
 
   bool is_on_one_host() const { return local_tasks == 1 + ps + workers; }
 };

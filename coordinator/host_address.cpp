@@ -15,6 +15,7 @@
 #include <thread>
 #include <vector>
 
+#include "devices/collective_settings.hpp"
 #include "formats/files.hpp"
 #include "ops/failure.hpp"
 #include "transport/address.hpp"
@@ -72,6 +73,28 @@ std::string source_for(const addrinfo& peer, std::string& problem) {
   return "";
 }
 
+/// Asks `look` until it gives an address. Empty if it never does, and then `problem` says why.
+std::string await_address(const std::string& name, std::chrono::duration<double> patience, std::string& problem,
+                          std::string (*look)(const addrinfo&, std::string& problem)) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (true) {
+    const Found found = resolve(name, problem);
+    std::string address = found ? look(*found, problem) : "";
+    if (!address.empty() || std::chrono::steady_clock::now() >= deadline) return address;
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  }
+}
+
+/// Empty unless a socket can be bound to it.
+std::string if_local(const addrinfo& found, std::string& problem) {
+  const Descriptor probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = *reinterpret_cast<const sockaddr_in*>(found.ai_addr);
+  address.sin_port = 0;
+  if (::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return digits_of(found.ai_addr);
+  problem = fmt::format("it stands for {}", digits_of(found.ai_addr));
+  return "";
+}
+
 }  // namespace
 
 HostPort HostPort::parse(const std::string& text, std::string_view source) {
@@ -92,19 +115,33 @@ std::string interface_address(const std::string& name) {
   return found->address;
 }
 
-std::string address_towards(const std::string& peer, std::chrono::duration<double> patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (true) {
-    std::string problem;
-    if (const Found found = resolve(peer, problem)) {
-      if (std::string source = source_for(*found, problem); !source.empty()) return source;
-    }
-    if (std::chrono::steady_clock::now() >= deadline) {
-      fail<Unavailable>("found no way to the chief's host {} within {:g} s ({}); start it, or raise --join-timeout",
-                        peer, patience.count(), problem);
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+std::string interface_with(const std::string& address) {
+  if (address.starts_with("127.")) return loopback_interface;
+  const std::vector<Interface> all = interfaces();
+  const auto found = std::ranges::find(all, address, &Interface::address);
+  return found == all.end() ? "" : found->name;
+}
+
+std::string await_own_name(const std::string& name, std::chrono::duration<double> patience) {
+  std::string problem;
+  std::string address = await_address(name, patience, problem, if_local);
+  if (address.empty()) {
+    fail<Unavailable>(
+        "can't listen on {}: within {:g} s it did not come to name this host ({}); correct it, give --bind INTERFACE, "
+        "or raise --join-timeout",
+        name, patience.count(), problem);
   }
+  return address;
+}
+
+std::string address_towards(const std::string& peer, std::chrono::duration<double> patience) {
+  std::string problem;
+  std::string source = await_address(peer, patience, problem, source_for);
+  if (source.empty()) {
+    fail<Unavailable>("found no way to the chief's host {} within {:g} s ({}); start it, or raise --join-timeout", peer,
+                      patience.count(), problem);
+  }
+  return source;
 }
 
 std::string main_address() {

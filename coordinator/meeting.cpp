@@ -10,6 +10,7 @@
 #include "coordinator/host_address.hpp"
 #include "coordinator/log.hpp"
 #include "coordinator/run_files.hpp"
+#include "devices/collective_settings.hpp"
 #include "transport/address.hpp"
 
 namespace tensact::detail {
@@ -26,6 +27,11 @@ bool needs_key(const Deployment& deployment) { return deployment.transport == Tr
 void refuse_own_address(const Deployment& deployment) {
   if (deployment.bind.empty() && deployment.advertise.empty()) return;
   fail("--bind and --advertise are for tasks that something else starts; those of --workers stay on this machine");
+}
+
+void refuse_idle_nccl(const TrainingOptions& options, const Replication& replication) {
+  const bool reduces = !options.device.starts_with("cpu") && replication.mode == Mode::sync && replication.ps == 0;
+  if (options.deployment.value().nccl && !reduces) fail("--nccl needs --device gpu, --mode sync and --ps 0");
 }
 
 Meeting meet_locally(const TaskName& self, const Deployment& deployment, const fs::path& directory) {
@@ -79,11 +85,20 @@ class Lookout {
   Sighting seen_;
 };
 
+bool may_span_hosts(const Assignment& assignment) { return !assignment.is_on_one_host() && !assignment.lists_one_host; }
+
+/// Whether the name leads to loopback here, but to this host's address from others.
+bool is_own_name_alias(const std::string& host) {
+  return host != own_name_alias && look_up_host(host) == own_name_alias;
+}
+
 /// A task never listens on every address unless it is told to, nor beyond loopback if the whole job is on its host.
 std::string default_host(const Assignment& assignment, const Deployment& deployment) {
   if (assignment.chief_address.empty()) return assignment.is_on_one_host() ? "127.0.0.1" : main_address();
-  return address_towards(HostPort::parse(assignment.chief_address, "the chief").host,
-                         std::chrono::duration<double>(deployment.join_timeout_seconds));
+  const std::string chief = HostPort::parse(assignment.chief_address, "the chief").host;
+  const std::string address = address_towards(chief, std::chrono::duration<double>(deployment.join_timeout_seconds));
+  return address.starts_with("127.") && may_span_hosts(assignment) && is_own_name_alias(chief) ? main_address()
+                                                                                               : address;
 }
 
 Endpoint::Options endpoint_for(const Assignment& assignment, Deployment deployment) {
@@ -133,13 +148,16 @@ Meeting meet_as_assigned(const Assignment& assignment, const TrainingOptions& op
   }
   replication.workers = assignment.workers - replication.backup_workers;
   replication.ps = assignment.ps;
+  refuse_idle_nccl(options, replication);
   const bool holds = assignment.self.role == protocol::Role::ps || assignment.ps == 0;
   Meeting meeting{
       .self = assignment.self,
       .endpoint = std::move(endpoint),
       .find_chief = Lookout(run_dir, listed ? "tcp://" + assignment.chief_address : "", assignment.launch, holds),
       .chief_is_listed = listed,
-      .local_tasks = assignment.local_tasks + (assignment.local_tasks == 0 || assignment.is_on_one_host() ? 0 : 1)};
+      .local_tasks = assignment.local_tasks + (assignment.local_tasks == 0 || assignment.is_on_one_host() ? 0 : 1),
+      .local_rank = assignment.local_rank,
+      .may_span_hosts = may_span_hosts(assignment)};
   if (run_dir.empty()) return meeting;
   meeting.notice = {.insecure = deployment.insecure,
                     .launch = assignment.launch,
@@ -182,6 +200,25 @@ void warn_if_scheduled() {
 
 }  // namespace
 
+void Meeting::await_address(std::chrono::duration<double> patience) {
+  const Address own(endpoint.address);
+  if (!own.is_tcp()) return;
+  std::string number = own.has_number() ? own.host : await_own_name(own.host, patience);
+  if (may_span_hosts && number == own_name_alias && !own.has_number()) number = main_address();
+  endpoint.address = fmt::format("tcp://{}:{}", number, own.port);
+  if (!may_span_hosts || number == every_address) return;
+  // The job's other tasks on this host listen where this one does.
+  endpoint.resolve = [number](const std::string& host) {
+    const std::string found = look_up_host(host);
+    return found == own_name_alias && host != found ? number : found;
+  };
+}
+
+std::string Meeting::interface() const {
+  const Address own(endpoint.address);
+  return own.is_tcp() ? interface_with(own.host) : loopback_interface;
+}
+
 void Meeting::announce(const std::string& address, const fs::path& run_dir, bool job_is_done) const {
   ChiefNotice whole = notice;
   whole.address = address;
@@ -218,6 +255,7 @@ std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication&
   }
   if (!deployment.from_environment) {
     refuse_own_address(deployment);
+    refuse_idle_nccl(options, replication);
     warn_if_scheduled();
     return std::nullopt;
   }
@@ -237,8 +275,7 @@ std::string local_address(Transport transport, const fs::path& directory, const 
 
 std::optional<Key> wire_key(const Deployment& deployment, const fs::path& directory) {
   if (!needs_key(deployment)) return std::nullopt;
-  // A launcher has warned of a key that others can read, so its tasks need not.
-  return read_key(deployment.key.empty() ? directory / "job.key" : deployment.key, !directory.empty());
+  return read_key(deployment.key.empty() ? directory / "job.key" : deployment.key);
 }
 
 void provide_key(const Deployment& deployment, const fs::path& directory) {

@@ -1,6 +1,7 @@
 // How a task finds out who it is, where to listen, and where the chief is.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -36,7 +37,15 @@ struct Meeting {
   /// How many of the tasks that a scheduler started share this host, or 0 if that is not known. The chief, which needs
   /// no core of its own, is counted wherever it runs.
   int local_tasks = 0;
+  /// Its place among the tasks of its host, if that is known and they may be on several.
+  std::optional<int> local_rank;
+  /// False if the job is known to be on one host.
+  bool may_span_hosts = false;
 
+  /// Turns the name under which the task is to listen into a number, and waits for it to resolve if need be.
+  void await_address(std::chrono::duration<double> patience);
+  /// Where the task listens, once it has its address: loopback for a socket file, and empty for every interface.
+  std::string interface() const;
   /// For the chief, once it listens. `run_dir` may be empty.
   void announce(const std::string& address, const std::filesystem::path& run_dir, bool job_is_done = false) const;
 };

@@ -1,6 +1,7 @@
 #include "coordinator/task.hpp"
 
 #include "actors/gpu/mirrors.hpp"
+#include "devices/back_ends.hpp"
 
 namespace tensact::detail {
 
@@ -12,21 +13,38 @@ std::string common_processor(const JobContext& job) {
   return job.options.deployment ? processor.substr(0, processor.find(':')) : processor;
 }
 
-/// NCCL needs a GPU for each rank. Workers that share one talk through the transport instead.
-bool can_use_collectives(const JobContext& job) {
-  const std::string processor = parse_processor(job.options.device);
-  const Replication& replication = job.replication;
-  if (processor == cpu_processor || !job.options.deployment || replication.ps > 0 || replication.mode != Mode::sync) {
-    return false;
-  }
-  if (job.meeting.launcher_directory.empty()) return true;
-  const bool one_for_all = processor.find(':') != std::string::npos;
-  return (one_for_all ? 1 : require_processor(processor)) >= replication.workers;
+/// NCCL listens on ports of its own, which no key protects, so the user must have asked for that. The emulator opens
+/// none, but its ranks must be on one machine, as a launcher's are.
+bool may_use_collectives(const JobContext& job) {
+  const Deployment& deployment = job.options.deployment.value();
+  if (deployment.nccl || deployment.insecure) return true;
+  return common_processor(job) == "emulator" && !job.meeting.launcher_directory.empty();
 }
 
 }  // namespace
 
-Topology job_topology(const TaskAddress& self, const JobContext& job, const std::vector<std::string>& holders) {
+std::string offer_collectives(const JobContext& job) {
+  const Replication& replication = job.replication;
+  const std::string processor = common_processor(job);
+  if (processor == cpu_processor || !job.options.deployment || replication.ps > 0 || replication.mode != Mode::sync) {
+    return "";
+  }
+  const std::string task = job.meeting.self.text();
+  if (!may_use_collectives(job)) {
+    if (job.meeting.self.index == 0 && replication.workers > 1) {
+      Log(job.options.run_dir, task)
+          .say("gradients pass through the hosts; with --nccl, GPUs reduce them directly, on ports without the key");
+    }
+    return "";
+  }
+  const auto [kind, index] = find_device(Topology{.tasks = {{task}}, .processor = processor}.processor_of(task));
+  prepare_collectives(kind,
+                      {job.meeting.interface(), std::chrono::ceil<std::chrono::microseconds>(job.join_timeout())});
+  return device_identity(kind, index);
+}
+
+Topology job_topology(const TaskAddress& self, const JobContext& job, const std::vector<std::string>& holders,
+                      bool with_collectives) {
   Topology topology{.tasks = {self},
                     .shared_scope = job_scope,
                     .processor = common_processor(job),
@@ -39,7 +57,7 @@ Topology job_topology(const TaskAddress& self, const JobContext& job, const std:
     if (name != self.name) topology.tasks.push_back({name, address});
   }
   const bool is_holder = std::ranges::count(topology.holders, self.name) != 0;
-  if (is_holder && self.name == job.meeting.self.text() && can_use_collectives(job)) {
+  if (is_holder && with_collectives) {
     Mirrors mirrors = choose_mirrors(job.model.step, topology);
     if (!mirrors.buckets.empty()) topology.mirrors = std::make_shared<const Mirrors>(std::move(mirrors));
   }

@@ -36,8 +36,13 @@ struct JobContext {
 inline constexpr ScopeId job_scope = 1;
 inline constexpr std::chrono::milliseconds tick_interval{100};
 
+/// Readies a worker for collectives, and returns the identity of the device with which it would join them. Empty if the
+/// job has no use for them, or the user has not allowed them.
+std::string offer_collectives(const JobContext& job);
+
 /// The tasks that `self` needs for a step, a save or a restore, given the addresses of the holders.
-Topology job_topology(const TaskAddress& self, const JobContext& job, const std::vector<std::string>& holders);
+Topology job_topology(const TaskAddress& self, const JobContext& job, const std::vector<std::string>& holders,
+                      bool with_collectives = false);
 
 /// Whether another attempt, or another generation, may succeed.
 inline bool is_passing(const Failure& failure) {

@@ -26,5 +26,8 @@ keep_running() {
 }
 export -f keep_running
 
+# Slurm 22.05's srun does not inherit sbatch's --cpus-per-task.
+[[ -z ${SLURM_CPUS_PER_TASK-} ]] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+
 # A task that exits must not take the others with it: the chief may still be saving.
 srun --kill-on-bad-exit=0 --wait=0 bash -c 'keep_running "$@"' task tensact train "$@"

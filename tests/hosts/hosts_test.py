@@ -223,8 +223,9 @@ def slurm_runs_the_main_job_and_its_script_restarts_a_chief(bed):
     data = small_data()
     flags = [*data, "--steps", 10**6, "--straggle", "random:1=100ms", "--history", "history"]
     script = [SOURCE / "examples/cluster/train.sbatch", "mlp", *flags, "--key", "job.key", "--run-dir", "run"]
-    number = node.run("sbatch", "--parsable", "--output=slurm.out", *script).strip()
+    number = node.run("sbatch", "--parsable", "--cpus-per-task=2", "--output=slurm.out", *script).strip()
     wait_for("a commit", lambda: text_of("history") and text_of("run/status.json"))
+    assert " CPUs=8 " in node.run("scontrol", "show", "step", f"{number}.0")
     os.kill(json.loads(text_of("run/status.json"))["tasks"][0]["pid"], signal.SIGKILL)
     wait_for("a second chief's commit", lambda: '"generation":2' in text_of("history"))
     node.run("scancel", "--signal=TERM", number)
@@ -299,6 +300,53 @@ def a_further_worker_joins_from_another_host(bed):
     further = bed.host("further").start(*TRAIN, *flags)
     job.finish()
     further.expect(0)
+
+
+@case
+def a_task_waits_until_its_own_name_stands_for_its_host(bed):
+    job = Job(bed, [*small_data(), "--steps", 3], workers=1)
+    job.master = "pod"
+    job.launch("chief:0", "--join-timeout", 1).expect(1, "can't listen on pod", "--join-timeout")
+    # The record of a pod that has been replaced.
+    bed.give_name("pod", bed.host("gone"))
+    job.start("chief:0")
+    job.launch("chief:0", "--join-timeout", 1).expect(1, "it stands for " + bed.hosts[-1].address)
+    assert not job.chief.has_ended()
+    bed.give_name("pod", job.hosts["chief:0"])
+    job.start("ps:0", "worker:0").finish()
+
+
+@case
+def a_name_that_is_loopback_on_its_own_host_is_reached_from_others(bed):
+    job = Job(bed, [*small_data(), "--steps", 3], workers=1)
+    job.hosts["ps:0"] = job.hosts["chief:0"]
+    Path("debian-hosts").write_text(f"127.0.1.1 {job.master}\n")
+    as_debian = ["sh", "-c", 'mount -n --bind debian-hosts /etc/hosts && exec "$@"', "sh"]
+    job.tasks = {name: job.launch(name, wrapper=as_debian) for name in ("chief:0", "ps:0")}
+    job.start("worker:0").finish()
+
+
+@case
+def collectives_need_a_device_for_each_rank_and_the_users_word(bed):
+    node, data = bed.host("node"), small_data()
+
+    def uses_collectives(local_ranks, *flags):
+        shutil.rmtree("run", ignore_errors=True)
+        command = [*TRAIN, *data, "--steps", 3, "--ps", 0, "--device", "emulator", "--run-dir", "run", *flags]
+        place = {"WORLD_SIZE": 3, "TENSACT_EMULATOR": "devices=2"}
+        tasks = [
+            node.start(*command, env=place | {"RANK": rank, "LOCAL_RANK": local_rank})
+            for rank, local_rank in enumerate([0, *local_ranks])
+        ]
+        for task in tasks:
+            task.expect(0)
+        assert ("with --nccl" in tasks[1].output()) == (flags[-1] == "job.key")
+        return "collectives carry" in text_of("run/logs/worker-1.log")
+
+    assert not uses_collectives([1, 2], "--key", "job.key")
+    assert uses_collectives([1, 2], "--key", "job.key", "--nccl")
+    assert uses_collectives([1, 2], "--insecure")
+    assert not uses_collectives([1, 3], "--key", "job.key", "--nccl")
 
 
 # Tasks that do not belong.

@@ -1,8 +1,11 @@
 // What a task makes of its scheduler's variables, how it proves its run directory, and how a chief is fenced.
 #include <fmt/core.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
 
 #include <random>
 #include <set>
+#include <tensact/formats/checkpoint.hpp>
 
 #include "actors/outcome.hpp"
 #include "coordinator/meeting.hpp"
@@ -25,10 +28,28 @@ struct Scheduled {
   ~Scheduled() { set({}); }
 
   static void set(const Variables& variables) {
-    for (const char* name :
-         {"TF_CONFIG", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "OMPI_COMM_WORLD_RANK",
-          "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_JOB_ID",
-          "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST", "TORCHELASTIC_USE_AGENT_STORE"}) {
+    for (const char* name : {"TF_CONFIG",
+                             "RANK",
+                             "WORLD_SIZE",
+                             "LOCAL_WORLD_SIZE",
+                             "MASTER_ADDR",
+                             "MASTER_PORT",
+                             "OMPI_COMM_WORLD_RANK",
+                             "OMPI_COMM_WORLD_SIZE",
+                             "OMPI_COMM_WORLD_LOCAL_SIZE",
+                             "SLURM_PROCID",
+                             "SLURM_NTASKS",
+                             "SLURM_JOB_ID",
+                             "SLURM_STEP_NUM_TASKS",
+                             "SLURM_STEP_NODELIST",
+                             "TORCHELASTIC_USE_AGENT_STORE",
+                             "PMI_RANK",
+                             "PMI_SIZE",
+                             "MPI_LOCALNRANKS",
+                             "MPI_LOCALRANKID",
+                             "LOCAL_RANK",
+                             "OMPI_COMM_WORLD_LOCAL_RANK",
+                             "SLURM_LOCALID"}) {
       ::unsetenv(name);
     }
     for (const auto& [name, value] : variables) ::setenv(name.c_str(), value.c_str(), 1);
@@ -41,6 +62,12 @@ struct Scheduled {
     const detail::Meeting meeting = detail::find_meeting(options, replication).value();
     return fmt::format("{} of {}+{} at {} as {}; chief at {}", meeting.self.text(), replication.ps, replication.workers,
                        meeting.endpoint.address, meeting.endpoint.advertised, meeting.find_chief().address);
+  }
+
+  detail::Meeting meeting_for(const Variables& variables) const {
+    set(variables);
+    Replication replication = options.replication;
+    return detail::find_meeting(options, replication).value();
   }
 
   void check_refused(const Variables& variables, std::initializer_list<std::string_view> parts) const {
@@ -136,6 +163,45 @@ BOOST_AUTO_TEST_CASE(the_innermost_launcher_counts) {
   options.deployment = Deployment{};
   Replication replication;
   BOOST_TEST(!detail::find_meeting(options, replication).has_value());
+}
+
+BOOST_AUTO_TEST_CASE(mpich_counts_before_the_slurm_step_that_started_its_proxy) {
+  const Variables slurm{
+      {"SLURM_JOB_ID", "9"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_STEP_NODELIST", "node7"}};
+  const Variables mpich{{"PMI_RANK", "3"}, {"PMI_SIZE", "4"}, {"MPI_LOCALNRANKS", "4"}, {"MPI_LOCALRANKID", "3"}};
+  for (const Variables& variables : {mpich, changed(slurm, mpich)}) {
+    check_contains(meet(variables), {"worker:1 of 1+2 at tcp://127.0.0.1:*"});
+  }
+  const Variables pmi2{{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "3"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "3"}};
+  check_contains(meet(changed(slurm, pmi2)), {"ps:0 of 1+1 at tcp://127.0.0.1:*"});
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_knows_its_place_on_its_host) {
+  options.deployment.value().bind = "lo";
+  const auto place = [&](const Variables& variables) { return meeting_for(variables).local_rank.value_or(-1); };
+  BOOST_TEST(place({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"LOCAL_RANK", "1"}}) == 1);
+  BOOST_TEST(
+      place({{"OMPI_COMM_WORLD_RANK", "5"}, {"OMPI_COMM_WORLD_SIZE", "8"}, {"OMPI_COMM_WORLD_LOCAL_RANK", "2"}}) == 2);
+  BOOST_TEST(place({{"PMI_RANK", "5"}, {"PMI_SIZE", "8"}, {"MPI_LOCALRANKID", "3"}}) == 3);
+  BOOST_TEST(place({{"SLURM_PROCID", "5"}, {"SLURM_STEP_NUM_TASKS", "8"}, {"SLURM_LOCALID", "4"}}) == 4);
+  BOOST_TEST(place(tf_config(R"("chief": ["a:1"], "worker": ["a:2", "b:2", "a:3", "b:3"])", "worker", "2")) == 1);
+  BOOST_TEST(place({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"LOCAL_RANK", "5"}, {"LOCAL_WORLD_SIZE", "8"}}) == -1);
+  check_refused({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"LOCAL_RANK", "x"}}, {"LOCAL_RANK", "'x'"});
+}
+
+BOOST_AUTO_TEST_CASE(nccl_is_for_the_interface_where_the_task_listens_and_only_for_a_job_that_can_use_it) {
+  BOOST_TEST(detail::Meeting{.endpoint = {"ipc:///tmp/socket"}}.interface() == "lo");
+  BOOST_TEST(detail::Meeting{.endpoint = {"tcp://0.0.0.0:*"}}.interface() == "");
+  detail::Meeting chief = meeting_for(ranked(0, 4));
+  chief.await_address(1s);
+  BOOST_TEST(chief.endpoint.address == "tcp://127.0.0.1:7100");
+  BOOST_TEST(chief.interface() == "lo");
+
+  options.deployment.value().nccl = true;
+  options.device = "gpu";
+  check_refused(ranked(0, 4), {"--nccl needs", "--ps 0"});
+  options.replication.ps = 0;
+  check_contains(meet(ranked(0, 4)), {"chief:0 of 0+3"});
 }
 
 BOOST_AUTO_TEST_CASE(tf_config_is_read_as_tensorflow_reads_it) {
@@ -265,6 +331,53 @@ BOOST_AUTO_TEST_CASE(a_replaced_chief_cannot_finish_a_save_or_remove_a_checkpoin
   old.reset();
   BOOST_TEST(successor.confirm());
   BOOST_TEST(read_status(run_dir).running);
+}
+
+/// An NFS client goes on finding a link that the server has removed, but can change nothing in that link's folder. Here
+/// the link stays, and the folder becomes read-only.
+BOOST_AUTO_TEST_CASE(a_chief_whose_link_lingers_in_a_cache_can_neither_commit_nor_delete) {
+  using namespace detail;
+  const ScratchDirectory scratch;
+  const fs::path& run_dir = scratch.path();
+  const std::vector receipts{write_shards(checkpoint_directory(run_dir, 1), {})};
+  write_shards(checkpoint_directory(run_dir, 2), {});
+  Term term(run_dir, [] {});
+  const fs::path way = term.directory();
+  commit_checkpoint(checkpoint_directory(way, 1), receipts, std::nullopt);
+  write_generation(way, 3);
+
+  fs::permissions(run_dir, fs::perms::all);
+  for (const auto& entry : fs::recursive_directory_iterator(run_dir)) fs::permissions(entry, fs::perms::all);
+  fs::permissions(way.parent_path(), fs::perms{0555});
+  // Root is bound by no permission.
+  constexpr uid_t nobody = 65534;
+  const bool is_root = ::geteuid() == 0;
+  if (is_root) ::setfsuid(nobody);
+  check_error([&] { commit_checkpoint(checkpoint_directory(way, 2), receipts, std::nullopt); }, {"manifest.json"});
+  check_error([&] { discard_checkpoint(checkpoint_directory(way, 1)); }, {"manifest.json"});
+  check_error([&] { write_generation(way, 9); }, {"generation.json"});
+  if (is_root) BOOST_TEST(!term.confirm());
+  ::setfsuid(::geteuid());
+  fs::permissions(way.parent_path(), fs::perms::owner_all);
+
+  BOOST_CHECK(list_checkpoints(run_dir) == std::vector{checkpoint_directory(run_dir, 1)});
+  BOOST_TEST(read_generation(run_dir) == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(a_chief_follows_the_terms_of_format_version_1_and_leaves_only_its_number) {
+  const ScratchDirectory scratch;
+  fs::create_directory(scratch / "chiefs");
+  set_file_content(scratch / "chiefs/4", "");
+  fs::create_directory_symlink("..", scratch / "chiefs/5");
+  set_file_content(scratch / "notes", "mine");
+  for (const std::string number : {"6", "7"}) {
+    {
+      const detail::Term term(scratch.path(), [] {});
+    }
+    BOOST_TEST(detail::names_in(scratch / "chiefs") == std::vector{number});
+    BOOST_TEST(fs::is_empty(scratch / ("chiefs/" + number)));
+  }
+  BOOST_TEST(file_content(scratch / "notes") == "mine");
 }
 
 }  // namespace tensact::testing

@@ -21,7 +21,7 @@ TENSACT = BUILD / "cli/tensact"
 SCRATCH = Path("/run/scratch")
 SKIPPED = 77
 UNSHARE = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
-SCHEDULER_VARIABLES = ("SLURM", "SBATCH", "OMPI", "PMIX", "TF_CONFIG", "RANK", "WORLD_SIZE", "MASTER_", "LOCAL_WORLD")
+SCHEDULER_VARIABLES = ("SLURM", "SBATCH", "OMPI", "PMI", "MPI_", "TF_CONFIG", "RANK", "WORLD_SIZE", "MASTER_", "LOCAL_")
 
 
 class Skip(Exception):
@@ -36,7 +36,9 @@ def run(*command, **options):
 
 def require(*programs):
     if missing := [program for program in programs if shutil.which(program) is None]:
-        raise Skip(f"{' and '.join(missing)} is not installed")
+        problem = f"{' and '.join(missing)} is not installed"
+        assert not os.environ.get("TENSACT_NO_SKIPS"), problem
+        raise Skip(problem)
 
 
 def require_namespaces():
