@@ -139,7 +139,7 @@ std::optional<Ranks> find_ranks() {
   const bool is_slurms = slurm && variable("MPI_LOCALNRANKS").empty() &&
                          variable("PMI_RANK") == variable(slurm->rank) && variable("PMI_SIZE") == variable(slurm->size);
   if (is_slurms) return slurm;
-  return Ranks{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", number_in(variable("MPI_LOCALNRANKS")).value_or(0), "pmi"};
+  return Ranks{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", number_in(variable("MPI_LOCALNRANKS")).value_or(0)};
 }
 
 std::string master_address() {

@@ -63,6 +63,14 @@ def addresses_in(run_dir):
 
 
 @case
+def ranks_that_cannot_reach_each_other_stop_the_job(bed):
+    """The emulator's ranks find each other only on one host, so here they are as behind a firewall."""
+    flags = ["--device", "emulator", "--nccl", "--join-timeout", 10]
+    job = Job(bed, [*small_data(), "--steps", 3], ps=0, task_flags=flags).start()
+    job.chief.expect(1, "a collective failed", "in time", seconds=90)
+
+
+@case
 def a_worker_that_is_cut_off_rejoins(bed):
     job = Job(bed, [*small_data(), "--steps", 60], batch_ms=100).start()
     job.wait_for_commits(3)
@@ -243,13 +251,14 @@ def under_slurm_a_job_that_asks_for_no_peers_stays_as_it_is(bed):
         {train} --workers 2 --transport tcp --key job.key --run-dir launched
         srun -n 1 {train} --workers 2 --run-dir single
         srun -n 2 sh -c '{train} --workers 2 --run-dir sweep$SLURM_PROCID'
+        srun -n 2 {train} || true
         {train} --key job.key --run-dir forgotten || echo "status $?"
         """)
     node.run("sbatch", "--ntasks=4", "--output=slurm.out", "script")
     wait_for("the script's end", lambda: "status" in text_of("slurm.out") or not node.run("squeue", "--noheader"))
     output = text_of("slurm.out")
     assert "srun or the like\nstatus 2" in output, output
-    assert output.count("runs a job of its own") == 2, output
+    assert "each would train alone" in output, output
     for run_dir in "plain", "launched", "single", "sweep0", "sweep1":
         check_weights(run_dir, [*small_data(), "--steps", 4], 2)
 

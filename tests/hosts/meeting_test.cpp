@@ -1,8 +1,11 @@
 // What a task makes of its scheduler's variables, how it proves its run directory, and how a chief is fenced.
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <random>
 #include <set>
 #include <tensact/formats/checkpoint.hpp>
@@ -163,6 +166,18 @@ BOOST_AUTO_TEST_CASE(the_innermost_launcher_counts) {
   options.deployment = Deployment{};
   Replication replication;
   BOOST_TEST(!detail::find_meeting(options, replication).has_value());
+}
+
+BOOST_AUTO_TEST_CASE(one_of_several_processes_trains_alone_only_with_a_run_directory_of_its_own) {
+  Replication replication;
+  for (const auto& deployment : {std::optional<Deployment>(), std::optional(Deployment{})}) {
+    set(ranked(1, 4));
+    BOOST_TEST(!detail::find_meeting({.deployment = deployment, .run_dir = "mine"}, replication).has_value());
+    check_error([&] { detail::find_meeting({.deployment = deployment}, replication); },
+                {"WORLD_SIZE=4", "--key", "--run-dir"});
+    set(ranked(0, 1));
+    BOOST_TEST(!detail::find_meeting({.deployment = deployment}, replication).has_value());
+  }
 }
 
 BOOST_AUTO_TEST_CASE(mpich_counts_before_the_slurm_step_that_started_its_proxy) {
@@ -351,17 +366,27 @@ BOOST_AUTO_TEST_CASE(a_chief_whose_link_lingers_in_a_cache_can_neither_commit_no
   fs::permissions(way.parent_path(), fs::perms{0555});
   // Root is bound by no permission.
   constexpr uid_t nobody = 65534;
-  const bool is_root = ::geteuid() == 0;
-  if (is_root) ::setfsuid(nobody);
+  if (::geteuid() == 0) ::setfsuid(nobody);
   check_error([&] { commit_checkpoint(checkpoint_directory(way, 2), receipts, std::nullopt); }, {"manifest.json"});
   check_error([&] { discard_checkpoint(checkpoint_directory(way, 1)); }, {"manifest.json"});
   check_error([&] { write_generation(way, 9); }, {"generation.json"});
-  if (is_root) BOOST_TEST(!term.confirm());
   ::setfsuid(::geteuid());
   fs::permissions(way.parent_path(), fs::perms::owner_all);
 
   BOOST_CHECK(list_checkpoints(run_dir) == std::vector{checkpoint_directory(run_dir, 1)});
   BOOST_TEST(read_generation(run_dir) == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(a_chief_confirms_its_term_by_a_change_which_no_cache_can_answer) {
+  const ScratchDirectory scratch;
+  detail::Term term(scratch.path(), [] {});
+  const fs::path link = term.directory();
+  const std::array<timespec, 2> in_1970{};
+  BOOST_REQUIRE(::utimensat(AT_FDCWD, link.c_str(), in_1970.data(), AT_SYMLINK_NOFOLLOW) == 0);
+  term.directory();
+  struct stat status{};
+  BOOST_REQUIRE(::lstat(link.c_str(), &status) == 0);
+  BOOST_TEST(status.st_mtime > 0);
 }
 
 BOOST_AUTO_TEST_CASE(a_chief_follows_the_terms_of_format_version_1_and_leaves_only_its_number) {
