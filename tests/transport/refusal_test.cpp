@@ -62,7 +62,7 @@ BOOST_AUTO_TEST_CASE(a_key_that_others_can_read_or_write_is_refused) {
   std::filesystem::create_symlink(path, link);
   for (const mode_t mode : {0640, 0620, 0604, 0602, 0440, 0666}) {
     BOOST_REQUIRE(::chmod(path.c_str(), mode) == 0);
-    check_error([&] { read_key(path); }, {fmt::format("mode {:o}", mode), "chmod 600 '" + path + "'"});
+    check_error([&] { read_key(path); }, {fmt::format("mode {:o}", mode), fmt::format("chmod 600 '{}'", path)});
     check_error([&] { read_key(link); }, {"other users"});
   }
   BOOST_REQUIRE(::chmod(path.c_str(), 0400) == 0);

@@ -153,7 +153,7 @@ BOOST_AUTO_TEST_CASE(a_thread_keeps_its_current_device_or_its_lack_of_one) {
         look();
         std::byte* data = rig->allocate(Memory::device, 4);
         look();
-        rig->submit(Stream::compute, {command::Record{rig->make_event()}}, [](auto /*failure*/) {});
+        rig->submit(Stream::compute, {command::Record{rig->make_event()}}, [](const auto& /*failure*/) {});
         rig->capture({command::Zero{data, 4}});
         look();
         rig->join(rig->make_communicator_id(), 0, 1);
@@ -192,8 +192,8 @@ BOOST_AUTO_TEST_CASE(nccl_gets_the_tasks_interface_whatever_the_environment_says
   detail::set_collective_settings({.interface = "ib0"});
   detail::cuda::confine_nccl();
   BOOST_TEST(std::getenv("NCCL_SOCKET_IFNAME") == "=ib0");
-  BOOST_TEST(!std::getenv("NCCL_COMM_ID"));
-  BOOST_TEST(!std::getenv("NCCL_NET"));
+  BOOST_CHECK(std::getenv("NCCL_COMM_ID") == nullptr);
+  BOOST_CHECK(std::getenv("NCCL_NET") == nullptr);
 }
 
 /// This one is on NVIDIA's own library, which makes an id without a GPU. That leaves a thread behind.
