@@ -134,6 +134,8 @@ Json json_of(const std::filesystem::path& file, const TableInfo& info) {
   Json tensors = Json::array();
   for (const TableInfo::Array& array : info.arrays) {
     tensors.push_back({{"name", array.name}, {"dtype", to_string(array.dtype)}, {"shape", sizes_of(array.shape)}});
+    if (!array.unreadable_type.empty())
+      tensors.back().update({{"dtype", nullptr}, {"stored_as", array.unreadable_type}});
   }
   if (tensors.size() == 1) result.update({{"dtype", tensors[0]["dtype"]}, {"shape", tensors[0]["shape"]}});
   if (info.format == "safetensors") {
@@ -152,7 +154,9 @@ std::string text_of(const std::filesystem::path& file, const TableInfo& info) {
   if (info.format == "safetensors") {
     Table tensors{.columns = {{"tensor"}, {"read as"}, {"shape"}, {"in memory", right}}};
     for (const TableInfo::Array& array : info.arrays) {
-      tensors.rows.push_back({array.name, to_string(array.dtype), to_string(array.shape), memory(array)});
+      const bool readable = array.unreadable_type.empty();
+      tensors.rows.push_back({array.name, readable ? to_string(array.dtype) : "can't read " + array.unreadable_type,
+                              to_string(array.shape), readable ? memory(array) : ""});
     }
     return fmt::format("{}, verified\n\n{}", text, to_text(tensors));
   }

@@ -27,7 +27,7 @@ void HolderPart::open(protocol::Generation generation, std::shared_ptr<Runtime> 
   generation_ = generation;
   runtime_ = std::move(runtime);
   shards_ = runtime_->host().shards(job_scope);
-  Topology topology = job_topology(runtime_->self(), job_, holders);
+  Topology topology = job_topology(runtime_->self(), job_, holders, member_.uses_collectives());
   if (topology.mirrors) collectives_ = std::make_shared<CollectivePart>(shell_, runtime_, std::move(topology));
 }
 

@@ -8,8 +8,8 @@
 
 #include "coordinator/assignment.hpp"
 #include "coordinator/host_address.hpp"
-#include "coordinator/log.hpp"
 #include "coordinator/run_files.hpp"
+#include "devices/collective_settings.hpp"
 #include "transport/address.hpp"
 
 namespace tensact::detail {
@@ -26,6 +26,11 @@ bool needs_key(const Deployment& deployment) { return deployment.transport == Tr
 void refuse_own_address(const Deployment& deployment) {
   if (deployment.bind.empty() && deployment.advertise.empty()) return;
   fail("--bind and --advertise are for tasks that something else starts; those of --workers stay on this machine");
+}
+
+void refuse_idle_nccl(const TrainingOptions& options, const Replication& replication) {
+  const bool reduces = !options.device.starts_with("cpu") && replication.mode == Mode::sync && replication.ps == 0;
+  if (options.deployment.value().nccl && !reduces) fail("--nccl needs --device gpu, --mode sync and --ps 0");
 }
 
 Meeting meet_locally(const TaskName& self, const Deployment& deployment, const fs::path& directory) {
@@ -79,11 +84,20 @@ class Lookout {
   Sighting seen_;
 };
 
+bool may_span_hosts(const Assignment& assignment) { return !assignment.is_on_one_host() && !assignment.lists_one_host; }
+
+/// Whether the name leads to loopback here, but to this host's address from others.
+bool is_own_name_alias(const std::string& host) {
+  return host != own_name_alias && look_up_host(host) == own_name_alias;
+}
+
 /// A task never listens on every address unless it is told to, nor beyond loopback if the whole job is on its host.
 std::string default_host(const Assignment& assignment, const Deployment& deployment) {
   if (assignment.chief_address.empty()) return assignment.is_on_one_host() ? "127.0.0.1" : main_address();
-  return address_towards(HostPort::parse(assignment.chief_address, "the chief").host,
-                         std::chrono::duration<double>(deployment.join_timeout_seconds));
+  const std::string chief = HostPort::parse(assignment.chief_address, "the chief").host;
+  const std::string address = address_towards(chief, std::chrono::duration<double>(deployment.join_timeout_seconds));
+  return address.starts_with("127.") && may_span_hosts(assignment) && is_own_name_alias(chief) ? main_address()
+                                                                                               : address;
 }
 
 Endpoint::Options endpoint_for(const Assignment& assignment, Deployment deployment) {
@@ -133,13 +147,16 @@ Meeting meet_as_assigned(const Assignment& assignment, const TrainingOptions& op
   }
   replication.workers = assignment.workers - replication.backup_workers;
   replication.ps = assignment.ps;
+  refuse_idle_nccl(options, replication);
   const bool holds = assignment.self.role == protocol::Role::ps || assignment.ps == 0;
   Meeting meeting{
       .self = assignment.self,
       .endpoint = std::move(endpoint),
       .find_chief = Lookout(run_dir, listed ? "tcp://" + assignment.chief_address : "", assignment.launch, holds),
       .chief_is_listed = listed,
-      .local_tasks = assignment.local_tasks + (assignment.local_tasks == 0 || assignment.is_on_one_host() ? 0 : 1)};
+      .local_tasks = assignment.local_tasks + (assignment.local_tasks == 0 || assignment.is_on_one_host() ? 0 : 1),
+      .local_rank = assignment.local_rank,
+      .may_span_hosts = may_span_hosts(assignment)};
   if (run_dir.empty()) return meeting;
   meeting.notice = {.insecure = deployment.insecure,
                     .launch = assignment.launch,
@@ -171,16 +188,37 @@ Meeting meet_as_further_worker(const TaskName& self, Deployment deployment, cons
           .find_chief = Lookout(run_dir, "", std::nullopt, false)};
 }
 
-/// A sweep starts many jobs on purpose, so this is no error.
-void warn_if_scheduled() {
-  if (const std::optional<std::string> sign = sign_of_scheduler()) {
-    Log({}, "").say(fmt::format(
-        "note: this process runs a job of its own, despite {}; to be one task of a job, give it --key and no --workers",
-        *sign));
-  }
+/// Each process of a sweep is a job of its own, but so would be each of those that were meant to be one job. Their run
+/// directories tell the two apart, since a second job in the same one is refused.
+void refuse_unnamed_sweep(const TrainingOptions& options) {
+  const std::optional<std::string> sign = sign_of_scheduler();
+  if (!sign || !options.run_dir.empty()) return;
+  fail(
+      "a scheduler has started several processes ({}), and each would train alone; for one job, give them --key FILE "
+      "and no --workers, and for separate jobs, give each a --run-dir of its own",
+      *sign);
 }
 
 }  // namespace
+
+void Meeting::await_address(std::chrono::duration<double> patience) {
+  const Address own(endpoint.address);
+  if (!own.is_tcp()) return;
+  std::string number = own.has_number() ? own.host : await_own_name(own.host, patience);
+  if (may_span_hosts && number == own_name_alias && !own.has_number()) number = main_address();
+  endpoint.address = fmt::format("tcp://{}:{}", number, own.port);
+  if (!may_span_hosts || number == every_address) return;
+  // The job's other tasks on this host listen where this one does.
+  endpoint.resolve = [number](const std::string& host) {
+    const std::string found = look_up_host(host);
+    return found == own_name_alias && host != found ? number : found;
+  };
+}
+
+std::string Meeting::interface() const {
+  const Address own(endpoint.address);
+  return own.is_tcp() ? interface_with(own.host) : loopback_interface;
+}
 
 void Meeting::announce(const std::string& address, const fs::path& run_dir, bool job_is_done) const {
   ChiefNotice whole = notice;
@@ -197,7 +235,7 @@ std::vector<std::string> launcher_environment(const TaskName& task, const fs::pa
 
 std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication& replication) {
   if (!options.deployment) {
-    warn_if_scheduled();
+    refuse_unnamed_sweep(options);
     return std::nullopt;
   }
   const Deployment& deployment = *options.deployment;
@@ -218,7 +256,8 @@ std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication&
   }
   if (!deployment.from_environment) {
     refuse_own_address(deployment);
-    warn_if_scheduled();
+    refuse_idle_nccl(options, replication);
+    refuse_unnamed_sweep(options);
     return std::nullopt;
   }
   const std::optional<Assignment> assignment = assignment_in_environment(replication);
@@ -237,8 +276,7 @@ std::string local_address(Transport transport, const fs::path& directory, const 
 
 std::optional<Key> wire_key(const Deployment& deployment, const fs::path& directory) {
   if (!needs_key(deployment)) return std::nullopt;
-  // A launcher has warned of a key that others can read, so its tasks need not.
-  return read_key(deployment.key.empty() ? directory / "job.key" : deployment.key, !directory.empty());
+  return read_key(deployment.key.empty() ? directory / "job.key" : deployment.key);
 }
 
 void provide_key(const Deployment& deployment, const fs::path& directory) {

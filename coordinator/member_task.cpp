@@ -19,7 +19,8 @@ protocol::Member::Options member_options(const Network& network, const JobContex
                .index = job.meeting.self.index,
                .incarnation = static_cast<std::uint64_t>(since_1970.count()),
                .address = network.self().address,
-               .pid = ::getpid()},
+               .pid = ::getpid(),
+               .device = offer_collectives(job)},
       .identity = job.identity,
       .join_timeout = job.join_timeout(),
       .token_patience =

@@ -211,7 +211,8 @@ TrainingResult train_with(const Model& model, TrainingOptions options) {
   check(model, options, replication);
   const std::string processor = parse_processor(options.device);
   if (!meeting || meeting->self.role == protocol::Role::worker) require_processor(processor);
-  if (meeting) set_own_processor(processor);
+  if (meeting) set_own_processor(processor, meeting->local_rank);
+  if (meeting) meeting->await_address(std::chrono::duration<double>(options.deployment->join_timeout_seconds));
   JobContext job{model, options, replication, task_identity(model, options), meeting.value_or(Meeting{})};
 
   std::optional<TraceFile> trace;

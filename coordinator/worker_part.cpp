@@ -26,7 +26,7 @@ Value step_with_report(const Model& model, const Values& summaries, const std::s
 }  // namespace
 
 void WorkerPart::open(std::shared_ptr<Runtime> runtime, const std::vector<std::string>& holders) {
-  Topology topology = job_topology(runtime->self(), job_, holders);
+  Topology topology = job_topology(runtime->self(), job_, holders, member_.uses_collectives());
   topology.declares_shards = false;
   const Graph graph = job_.model.loss.graph();
   if (!fetch_.has_value()) {

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "formats/checkpoint.hpp"
+#include "formats/fence.hpp"
 #include "formats/output_kinds.hpp"
 #include "formats/run_directory.hpp"
 #include "formats/stored_checkpoint.hpp"
@@ -176,8 +177,7 @@ void remove_checkpoint(const std::filesystem::path& directory) {
   std::error_code error;
   if (!std::filesystem::exists(directory, error) && !error) return;
   const Descriptor lock = lock_directory(directory);
-  const std::filesystem::path manifest = directory / manifest_name;
-  if (::unlink(manifest.c_str()) != 0 && errno != ENOENT) fail_on_file(manifest, "remove it", errno);
+  remove_file(directory / manifest_name);
   sync_directory(directory);
   remove_unlisted(directory, {});
   ::rmdir(directory.c_str());

@@ -11,6 +11,7 @@
 #include <system_error>
 #include <tensact/formats/outputs.hpp>
 
+#include "formats/fence.hpp"
 #include "ops/failure.hpp"
 
 namespace tensact::detail {
@@ -39,7 +40,7 @@ void require_regular(const std::filesystem::path& path, const struct stat& statu
 std::filesystem::path temporary_for(const std::filesystem::path& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) == 0) require_regular(path, status);
-  return fmt::format("{}.{}{}", path.string(), unique_token(), temporary_suffix);
+  return fmt::format("{}.{}{}", staging_path(path).string(), unique_token(), temporary_suffix);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "formats/input_stream.hpp"
 #include "formats/load_report.hpp"
 #include "formats/npy.hpp"
+#include "formats/safetensors.hpp"
 #include "formats/vector_text.hpp"
 #include "ops/failure.hpp"
 
@@ -131,6 +132,7 @@ TableKind table_kind(const std::filesystem::path& path) {
     }
     return TableKind::safetensors;
   }
+  if (!input.is_gzip() && is_shard_index(head)) return TableKind::safetensors_index;
   for (const ForeignFormat& format : foreign_formats) {
     if (has(format.offset, format.mark)) fail("{}: this is {}", path.string(), format.advice);
   }

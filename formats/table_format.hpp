@@ -12,7 +12,7 @@ inline constexpr std::int64_t max_vector_width = 65'536;
 inline constexpr std::size_t max_word_bytes = 65'536;
 inline constexpr std::size_t max_line_bytes = std::size_t{4} << 20;
 
-enum class TableKind : std::uint8_t { word_vectors, npy, safetensors };
+enum class TableKind : std::uint8_t { word_vectors, npy, safetensors, safetensors_index };
 
 /// What has no other format's mark is taken for word vectors. Archives and the like are refused, with what to do.
 TableKind table_kind(const std::filesystem::path& path);

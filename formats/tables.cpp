@@ -14,26 +14,62 @@ namespace tensact {
 namespace detail {
 namespace {
 
-using Arrays = std::map<std::string, RawArray>;
+using Arrays = std::map<std::string, ForeignTensor>;
 
 constexpr std::size_t words_shown = 5;
 
 Arrays arrays_in(const File& file, TableKind kind) {
-  return kind == TableKind::npy ? Arrays{{"", locate_npy_array(file)}} : locate_safetensors_arrays(file);
+  return kind == TableKind::npy ? Arrays{{"", {locate_npy_array(file)}}} : locate_safetensors_arrays(file);
 }
 
-const RawArray& chosen_array(const File& file, const Arrays& arrays, const std::string& name) {
-  if (name.empty() && arrays.size() == 1) return arrays.begin()->second;
-  if (const auto found = arrays.find(name); found != arrays.end()) return found->second;
-  if (arrays.empty()) fail("{}: the file has no tensor", file.path().string());
+/// The entry with that name or, without a name, the only one.
+template <class T>
+const auto& chosen(const std::filesystem::path& path, const std::map<std::string, T>& arrays, const std::string& name) {
+  if (name.empty() && arrays.size() == 1) return *arrays.begin();
+  if (const auto found = arrays.find(name); found != arrays.end()) return *found;
+  if (arrays.empty()) fail("{}: the file has no tensor", path.string());
   constexpr std::size_t most_listed = 20;
   std::string names;
   for (std::size_t listed = 0; const auto& [other, array] : arrays) {
     if (listed++ < most_listed) names += fmt::format("{}{:.100}", names.empty() ? "" : ", ", other);
   }
-  fail("{}: {}; set the option `tensor` to one of {}{}", file.path().string(),
+  fail("{}: {}; set the option `tensor` to one of {}{}", path.string(),
        name.empty() ? fmt::format("there are {} tensors", arrays.size()) : "there is no tensor " + excerpt(name), names,
        arrays.size() > most_listed ? " and the others that `tensact inspect` lists" : "");
+}
+
+const RawArray& chosen_array(const File& file, const Arrays& arrays, const std::string& name) {
+  const auto& [found, tensor] = chosen(file.path(), arrays, name);
+  return readable_array(file, found, tensor);
+}
+
+void require_shard(const std::filesystem::path& index, const std::filesystem::path& shard) {
+  if (table_kind(shard) == TableKind::safetensors) return;
+  fail("{}: {} lists it, but it is not a safetensors file", shard.string(), index.string());
+}
+
+TableInfo::Array checked_array(const File& file, const std::string& name, const ForeignTensor& tensor) {
+  if (tensor.array.type == nullptr)
+    return {.name = name, .shape = tensor.array.shape, .unreadable_type = tensor.type_name};
+  verify_array(file, tensor.array);
+  return {name, tensor.array.type->dtype, tensor.array.shape};
+}
+
+void describe_shards(const std::filesystem::path& index, TableInfo& info) {
+  std::map<std::filesystem::path, std::vector<std::string>> by_shard;
+  for (const auto& [name, shard] : read_shard_index(index)) by_shard[shard].push_back(name);
+  for (const auto& [shard, names] : by_shard) {
+    require_shard(index, shard);
+    const File file = File::open(shard);
+    const Arrays arrays = locate_safetensors_arrays(file);
+    for (const std::string& name : names) {
+      if (!arrays.contains(name)) {
+        fail<DataLoss>("{}: has no tensor {}, although {} says so", shard.string(), excerpt(name), index.string());
+      }
+      info.arrays.push_back(checked_array(file, name, arrays.at(name)));
+    }
+  }
+  std::ranges::sort(info.arrays, {}, &TableInfo::Array::name);
 }
 
 /// Of the layout and of samples from all over the elements, so that describing an array costs the same at any size.
@@ -91,6 +127,12 @@ void describe_vectors(const std::filesystem::path& path, TableInfo& info) {
 
 Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor) {
   const TableKind kind = table_kind(path);
+  if (kind == TableKind::safetensors_index) {
+    const auto shards = read_shard_index(path);
+    const auto& [name, shard] = chosen(path, shards, tensor);
+    require_shard(path, shard);
+    return describe_for_shards(shard, name);
+  }
   if (kind != TableKind::safetensors && !tensor.empty()) {
     fail("{}: there is no tensor {}: only safetensors files have names", path.string(), excerpt(tensor));
   }
@@ -149,10 +191,13 @@ TableInfo describe_table(const std::filesystem::path& path) {
     return info;
   }
   info.format = kind == detail::TableKind::npy ? "npy" : "safetensors";
+  if (kind == detail::TableKind::safetensors_index) {
+    detail::describe_shards(path, info);
+    return info;
+  }
   const detail::File file = detail::File::open(path);
-  for (const auto& [name, array] : detail::arrays_in(file, kind)) {
-    detail::verify_array(file, array);
-    info.arrays.push_back({name, array.type->dtype, array.shape});
+  for (const auto& [name, tensor] : detail::arrays_in(file, kind)) {
+    info.arrays.push_back(detail::checked_array(file, name, tensor));
   }
   return info;
 }

@@ -182,6 +182,7 @@ class Device {
   virtual std::shared_ptr<Event> make_event() = 0;
   /// Takes no `Record`, `Wait`, `Replay` or `Collective`, and runs nothing. Addresses and arguments are fixed, but each
   /// replay sees what the memory, pinned memory too, holds when the stream gets there. It is for the compute stream.
+  /// Null if another thread has spoiled the capture, which does the device no harm.
   virtual std::shared_ptr<Capture> capture(const Commands& commands) = 0;
   /// Returns without waiting, and never throws. `done` is called once, when the commands have run or failed, and in the
   /// order of the stream's submissions. After any failure but a collective's, the device's memory can't be trusted.

@@ -135,6 +135,7 @@ void add_task_flags(FlagParser& parser, TrainingOptions& training, Deployment& d
                 {{"ipc", Transport::ipc}, {"tcp", Transport::tcp}});
   parser.store("--key", "FILE", "The key for TCP, from `tensact keygen` (a new one, on one machine)", deployment.key);
   parser.flag("--insecure", "TCP without authentication or encryption", deployment.insecure);
+  parser.flag("--nccl", "With --ps 0, let GPUs reduce among themselves, on ports without the key", deployment.nccl);
   parser.store("--cluster", "FILE", "The addresses of tasks that something else starts", deployment.cluster_file);
   parser.store("--task", "ROLE:INDEX", "Be that task of --cluster, or a further worker of the job in --run-dir",
                deployment.task);
@@ -156,6 +157,7 @@ void refuse_flags_without_effect(const FlagParser& parser, const JobFlags& flags
   };
   const std::optional<Deployment>& deployment = flags.training.deployment;
   refuse_if(!deployment || deployment->from_environment, {"--transport"}, "needs --workers");
+  refuse_if(!deployment, {"--nccl"}, "needs --workers");
   refuse_if(parser.given("--cluster"), {"--workers", "--ps"}, "can't go with --cluster, whose file lists the tasks");
   const auto schedule = {"--checkpoint-every", "--keep-last", "--keep-best"};
   refuse_if(flags.no_run_dir, {"--run-dir", "--keep-last", "--keep-best", "--summary-every"},

@@ -161,7 +161,7 @@ void Coordinator::Impl::dismiss(const TaskInfo& task, const Outcome& outcome) {
 }
 
 void Coordinator::Impl::send_roster(const Seat& seat) {
-  port_.send(seat.task.address, {generation_, Roster{settings_.replication.mode, holders_}});
+  port_.send(seat.task.address, {generation_, Roster{settings_.replication.mode, holders_, collectives_}});
 }
 
 void Coordinator::Impl::check_deadlines(Time now) {

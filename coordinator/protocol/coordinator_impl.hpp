@@ -89,6 +89,7 @@ class Coordinator::Impl {
   Generation newest_seen_ = 0;
   bool await_workers_;
   std::vector<std::string> holders_;
+  bool collectives_ = false;
   /// The holders that owe a `Ready` or a `Flushed`.
   std::set<int> unanswered_;
   /// It outlasts its generation, for `progress`, until the next is restored.

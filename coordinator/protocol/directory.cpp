@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace tensact::detail::protocol {
 namespace {
@@ -104,6 +105,14 @@ std::vector<std::string> Directory::holder_addresses() const {
     if (seat.holder) addresses.push_back(seat.task.address);
   }
   return addresses;
+}
+
+bool Directory::holders_have_own_devices() const {
+  std::set<std::string> devices;
+  for (const auto& [key, seat] : seats_) {
+    if (seat.holder && (seat.task.device.empty() || !devices.insert(seat.task.device).second)) return false;
+  }
+  return true;
 }
 
 }  // namespace tensact::detail::protocol

@@ -53,6 +53,8 @@ class Directory {
   const Seat* first_awaited(bool with_workers, Time since = Time::max()) const;
   /// By index.
   std::vector<std::string> holder_addresses() const;
+  /// Collectives need a device for each rank: NCCL refuses two on one GPU.
+  bool holders_have_own_devices() const;
   const Seats& seats() const { return seats_; }
 
  private:

@@ -144,6 +144,7 @@ void Member::lose_chief(const std::string& reason, Time now) {
 
 void Member::open(Generation generation, const Roster& roster) {
   generation_ = generation;
+  collectives_ = roster.collectives;
   if (worker_) worker_->reset();
   if (holder_) holder_->reset(generation, roster.mode);
   port_.reset(generation, roster.holders);

@@ -63,6 +63,8 @@ class Member {
 
   bool joined() const { return state_ == State::joined; }
   Generation generation() const { return generation_; }
+  /// In this generation.
+  bool uses_collectives() const { return collectives_; }
 
  private:
   enum class State : std::uint8_t { alone, joining, joined, finished };
@@ -89,6 +91,7 @@ class Member {
   /// Why the last join failed.
   std::string trouble_;
   Generation generation_ = 0;
+  bool collectives_ = false;
   std::uint64_t serial_ = 0;
   Time alone_since_;
   Time next_heartbeat_{};

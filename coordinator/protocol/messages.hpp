@@ -55,8 +55,10 @@ struct TaskInfo {
   std::uint64_t incarnation = 0;
   std::string address;
   std::int64_t pid = 0;
+  /// The identity of the device with which it would join collectives. Empty if it would not.
+  std::string device;
 
-  auto fields() { return std::tie(role, index, incarnation, address, pid); }
+  auto fields() { return std::tie(role, index, incarnation, address, pid, device); }
 };
 
 struct Outcome {
@@ -153,8 +155,10 @@ struct Roster {
   Mode mode = Mode::sync;
   /// Addresses, by index.
   std::vector<std::string> holders;
+  /// Whether the holders reduce gradients through collectives.
+  bool collectives = false;
 
-  auto fields() { return std::tie(mode, holders); }
+  auto fields() { return std::tie(mode, holders, collectives); }
 };
 
 struct Lease {

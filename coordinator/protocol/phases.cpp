@@ -23,6 +23,7 @@ void Coordinator::Impl::generation_stored(Generation generation) {
   if (!is_current(generation, Phase::storing)) return;
   phase_ = Phase::resetting;
   holders_ = directory_.holder_addresses();
+  collectives_ = directory_.holders_have_own_devices();
   next_snapshot_ = first_id_of(generation_);
   await_holders();
   for (const auto& [key, seat] : directory_.seats()) {

@@ -65,6 +65,7 @@ struct Convert<Deployment> {
     deployment.transport = static_cast<Transport>(choice_among(fields["transport"], {"ipc", "tcp"}));
     read_field(fields, "key", deployment.key);
     read_field(fields, "insecure", deployment.insecure);
+    read_field(fields, "nccl", deployment.nccl);
     read_field(fields, "task", deployment.task);
     read_field(fields, "cluster", deployment.cluster_file);
     read_field(fields, "join_timeout", deployment.join_timeout_seconds);

@@ -81,6 +81,7 @@ class TrainingOptions(TypedDict, total=False):
     transport: Literal["ipc", "tcp"]
     key: PathLike
     insecure: bool
+    nccl: bool
     cluster: PathLike
     task: str
     bind: str
@@ -96,7 +97,7 @@ _DEFAULTS: dict[str, Any] = {
     "staleness": 0, "straggle": "", "run_dir": None, "checkpoint_every": "30s", "keep_last": 3, "keep_best": "",
     "summary_every": 0, "threads": 0, "device": "cpu", "transport": "ipc", "key": None, "insecure": False,
     "cluster": None, "task": "", "bind": "", "advertise": "", "join_timeout": 60, "bfloat16_gradients": False,
-    "check_numerics": False, "trace": None,
+    "check_numerics": False, "trace": None, "nccl": False,
 }  # fmt: skip
 
 

@@ -18,7 +18,7 @@
 namespace tensact {
 
 struct FromFileOptions {
-  /// Which tensor of a safetensors file. It may be left out if there is only one.
+  /// Which tensor of a safetensors file, or of the shards that an index lists. It may be left out if there is only one.
   std::string tensor;
 };
 
@@ -71,6 +71,8 @@ struct TableInfo {
     /// The type that it is read as.
     DType dtype = float32;
     Shape shape;
+    /// If it can't be read, the file's name for its type, such as "F8_E4M3". `dtype` then means nothing.
+    std::string unreadable_type;
   };
 
   /// "glove" (text without a header), "word2vec-text" (also fastText's .vec), "word2vec-binary", "npy" or
