@@ -24,6 +24,7 @@ std::uint64_t random_id() {
 std::shared_ptr<Plan> Client::install(ScopeId scope, std::vector<PlacedPartition> parts) {
   auto plan = std::make_shared<Plan>();
   plan->id = random_id();
+  plan->scope = scope;
   std::ranges::stable_partition(parts, [this](const PlacedPartition& part) { return part.task.address != address_; });
   std::vector<Partition> partitions;
   for (PlacedPartition& part : parts) {
@@ -67,8 +68,10 @@ RunId Client::start(const std::shared_ptr<Plan>& plan, const RunSettings& settin
   const auto run = runs_.emplace(id, std::move(pending)).first;
   if (!plan->lost) {
     lock.unlock();
+    const bool borrows = std::ranges::any_of(plan->parts, &PlacedPartition::borrows);
     for (const PlacedPartition& part : plan->parts) {
       StartRun message{id, settings};
+      message.settings.proposes_all = settings.proposes_all || borrows;
       message.feeds.reserve(part.feeds.size());
       for (const std::size_t feed : part.feeds) message.feeds.push_back(feeds[feed]);
       post_(part.task.address, std::move(message));
@@ -76,18 +79,38 @@ RunId Client::start(const std::shared_ptr<Plan>& plan, const RunSettings& settin
     lock.lock();
   }
   in_order.unlock();
-  run->second.starting = false;
+  --run->second.senders;
   settle(std::move(lock), run);
   return id;
 }
 
+void Client::Pending::note(const Failure& cause, bool queue_ran_out) {
+  if (failure) return;
+  failure = interruption.value_or(cause);
+  using enum Failure::Kind;
+  suspects_items =
+      !queue_ran_out && cause.kind != deadline_exceeded && cause.kind != cancelled && cause.kind != unavailable;
+}
+
 void Client::fail(RunId id, const Failure& failure) {
   std::unique_lock lock(mutex_);
+  if (const auto run = runs_.find(id); run != runs_.end()) fail(std::move(lock), run, failure);
+}
+
+bool Client::cancel(RunId id, const Failure& failure) {
+  std::unique_lock lock(mutex_);
   const auto run = runs_.find(id);
-  if (run == runs_.end()) return;
+  if (run == runs_.end()) return true;
+  if (run->second.is_too_late_to_cancel()) return false;
+  fail(std::move(lock), run, failure);
+  return true;
+}
+
+void Client::fail(std::unique_lock<std::mutex> lock, Runs::iterator run, const Failure& failure) {
   Pending& pending = run->second;
-  if (!pending.failure) pending.failure = failure;
-  for (std::size_t i = 0; pending.explaining && i < pending.awaited.size(); ++i) {
+  const bool unanswered = pending.explaining || (pending.timed_out && !pending.failure);
+  pending.note(failure);
+  for (std::size_t i = 0; unanswered && i < pending.awaited.size(); ++i) {
     const TaskAddress& task = pending.plan->parts[i].task;
     if (pending.awaited[i] && task.address != address_) {
       pending.failure->message += "\n  " + task.name + " is busy, or does not answer";
@@ -100,7 +123,7 @@ void Client::fail(RunId id, const Failure& failure) {
 void Client::settle(std::unique_lock<std::mutex> lock, Runs::iterator run) {
   const RunId id = run->first;
   Pending& pending = run->second;
-  if (pending.starting) return;  // An abort must not overtake the start.
+  if (pending.senders > 0) return;
   std::vector<std::string> to_abort;
   if (pending.failure && !pending.explaining && !std::exchange(pending.aborted, true)) {
     for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
@@ -111,30 +134,56 @@ void Client::settle(std::unique_lock<std::mutex> lock, Runs::iterator run) {
   }
   Runs::node_type over;
   if (std::ranges::none_of(pending.awaited, std::identity())) over = runs_.extract(run);
+  const std::vector<std::string> lenders = over ? lenders_of(*over.mapped().plan) : std::vector<std::string>();
   lock.unlock();
 
   for (const std::string& address : to_abort) post_(address, AbortRun{id});
   if (!over) return;
   Pending& ended = over.mapped();
+  const bool give_back = ended.failure && !ended.suspects_items && !ended.used_items;
+  for (const std::string& address : lenders) post_(address, SettleItems{ended.plan->scope, id, give_back});
   std::vector<Tensor> results = std::move(ended.results);
   if (ended.failure) results.clear();
   ended.failure ? ended.reply(*ended.failure) : ended.reply(std::move(results));
 }
 
-void Client::time_out(RunId id, const std::string& message) {
-  std::vector<PlacedPartition> unfinished;
-  {
-    const std::lock_guard lock(mutex_);
-    const auto run = runs_.find(id);
-    if (run == runs_.end() || run->second.failure) return;
-    Pending& pending = run->second;
-    pending.failure = {Failure::Kind::deadline_exceeded, message};
-    pending.timed_out = pending.explaining = true;
-    for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
-      if (pending.awaited[i]) unfinished.push_back(pending.plan->parts[i]);
-    }
+std::vector<std::string> Client::lenders_of(const Plan& plan) const {
+  std::vector<std::string> lenders;
+  for (const PlacedPartition& part : plan.parts) {
+    if (part.borrows && !gone_for_good_.contains(part.task.address)) lenders.push_back(part.task.address);
   }
-  for (const PlacedPartition& part : unfinished) post_(part.task.address, AbortRun{id, true});
+  return lenders;
+}
+
+bool Client::time_out(RunId id, const Failure& failure) {
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(id);
+  if (run == runs_.end() || run->second.failure) return true;
+  Pending& pending = run->second;
+  if (pending.is_too_late_to_cancel()) return false;
+  pending.failure = failure;
+  pending.timed_out = pending.explaining = true;
+  tell_awaited(std::move(lock), pending, AbortRun{id, true});
+  return true;
+}
+
+void Client::hurry(RunId id, const Failure& failure) {
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(id);
+  if (run == runs_.end() || run->second.failure || run->second.interruption) return;
+  Pending& pending = run->second;
+  pending.interruption = failure;
+  pending.timed_out = failure.kind == Failure::Kind::deadline_exceeded;
+  tell_awaited(std::move(lock), pending, HurryRun{id, pending.timed_out});
+}
+
+void Client::tell_awaited(std::unique_lock<std::mutex> lock, const Pending& pending, const HostMessage& message) {
+  std::vector<std::string> addresses;
+  for (std::size_t i = 0; i < pending.awaited.size(); ++i) {
+    if (pending.awaited[i]) addresses.push_back(pending.plan->parts[i].task.address);
+  }
+  lock.unlock();
+  for (const std::string& address : addresses) post_(address, message);
 }
 
 void Client::receive(const std::string& from, ClientMessage message) {
@@ -149,7 +198,7 @@ void Client::on(const std::string& from, RunDone message) {
   const auto part = part_at(*pending.plan, from);
   RecordReader::require(part != pending.plan->parts.end());
   if (const Failure* failure = message.results.failure()) {
-    if (!pending.failure) pending.failure = *failure;
+    pending.note(*failure, message.queue_ran_out);
     if (pending.timed_out && failure->kind == Failure::Kind::deadline_exceeded) {
       pending.failure->message += failure->message;
     }
@@ -173,7 +222,7 @@ void Client::on(const std::string& from, const PlanLost& message) {
     for (auto& [id, pending] : runs_) {
       if (id.plan != message.plan) continue;
       runs.push_back(id);
-      if (!pending.failure) pending.failure = message.failure;
+      pending.note(message.failure);
       const auto part = part_at(*pending.plan, from);
       if (part != pending.plan->parts.end()) {
         pending.awaited[static_cast<std::size_t>(part - pending.plan->parts.begin())] = false;
@@ -184,6 +233,45 @@ void Client::on(const std::string& from, const PlanLost& message) {
     std::unique_lock lock(mutex_);
     if (const auto run = runs_.find(id); run != runs_.end()) settle(std::move(lock), run);
   }
+}
+
+void Client::on(const std::string& from, const Propose& message) {
+  const Proposal& proposal = message.proposal;
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(message.run);
+  // The abort of a failed run is its answer.
+  if (run == runs_.end() || run->second.failure) return;
+  Pending& pending = run->second;
+  RecordReader::require(part_at(*pending.plan, from) != pending.plan->parts.end());
+  std::vector<Proposer> proposers;
+  if (proposal.parts > 1) {
+    const auto effect = pending.proposed.try_emplace({proposal.effect, proposal.tag}).first;
+    if (std::ssize(effect->second) + 1 < proposal.parts) {
+      effect->second.emplace_back(from, message.ticket);
+      return;
+    }
+    proposers = std::move(pending.proposed.extract(effect).mapped());
+  }
+  proposers.emplace_back(from, message.ticket);
+  pending.has_effects = true;
+  pending.used_items = pending.used_items || proposal.uses_items;
+  ++pending.senders;
+  lock.unlock();
+  const Outcome<Nothing> sent = attempt([&] {
+    for (const auto& [address, ticket] : proposers) post_(address, Approve{message.run, ticket});
+  });
+  lock.lock();
+  if (const Failure* failure = sent.failure()) pending.note(*failure);
+  --pending.senders;
+  settle(std::move(lock), run);
+}
+
+void Client::on(const std::string& /*from*/, const PartFailed& message) {
+  std::unique_lock lock(mutex_);
+  const auto run = runs_.find(message.run);
+  if (run == runs_.end()) return;
+  run->second.note(message.failure, message.queue_ran_out);
+  settle(std::move(lock), run);
 }
 
 void Client::link_lost(const std::string& peer, const std::string& reason, bool for_good) {

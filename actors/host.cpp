@@ -165,7 +165,62 @@ void Host::on(const std::string& /*from*/, AbortRun message) {
     const std::lock_guard lock(mutex_);
     if (const auto found = runs_.find(message.run); found != runs_.end()) found->second.explain = true;
   }
-  fail(message.run, {Failure::Kind::cancelled, "the run was aborted"});
+  abort(message.run, {Failure::Kind::cancelled, "the run was aborted"});
+}
+
+void Host::on(const std::string& /*from*/, HurryRun message) {
+  RunToken run;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = runs_.find(message.run);
+    if (found == runs_.end()) return;
+    found->second.explain = message.explain;
+    run = found->second.run->rejoin();
+  }
+  if (run) run->hurry();
+}
+
+void Host::on(const std::string& /*from*/, Approve message) {
+  std::unique_lock lock(mutex_);
+  const auto found = runs_.find(message.run);
+  if (found == runs_.end()) return;
+  const auto waiting = found->second.proposals.extract(message.ticket);
+  lock.unlock();
+  if (waiting) waiting.mapped()(true);
+}
+
+void Host::on(const std::string& /*from*/, SettleItems message) {
+  std::unique_lock lock(mutex_);
+  const auto found = scopes_.find(message.scope);
+  if (found == scopes_.end()) return;
+  const std::shared_ptr<ShardStore> store = found->second;
+  lock.unlock();
+  for (const Actor<QueueRequest>& queue : store->queues()) queue.send(EndLoans{message.run, message.give_back});
+}
+
+void Host::on_proposal(const Run& run, const Proposal& proposal, Verdict verdict) {
+  std::unique_lock lock(mutex_);
+  if (run.failed()) {
+    lock.unlock();
+    verdict(false);
+    return;
+  }
+  Active& active = runs_.at(run.id);
+  const std::uint64_t ticket = active.tickets++;
+  active.proposals.emplace(ticket, std::move(verdict));
+  lock.unlock();
+  const Outcome<Nothing> sent = attempt([&] { post_(active.client, Propose{run.id, ticket, proposal}); });
+  if (const Failure* failure = sent.failure()) fail(run.id, *failure);
+}
+
+void Host::abort(RunId id, Failure failure) {
+  fail(id, std::move(failure));
+  std::map<std::uint64_t, Verdict> refused;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = runs_.find(id); found != runs_.end()) refused.swap(found->second.proposals);
+  }
+  for (const auto& [ticket, verdict] : refused) verdict(false);
 }
 
 void Host::fail(RunId id, Failure failure) {
@@ -177,10 +232,15 @@ void Host::fail(RunId id, Failure failure) {
   if (run) run->fail(std::move(failure));
 }
 
-void Host::on_first_failure(const Run& run) {
-  const std::lock_guard lock(mutex_);
-  runs_.at(run.id).hold = {};  // Not the last token: whoever failed the run has one.
+void Host::on_first_failure(const Run& run, const Failure& failure) {
+  std::unique_lock lock(mutex_);
+  Active& active = runs_.at(run.id);
+  active.hold = {};  // Not the last token: whoever failed the run has one.
   early_.erase(run.id);
+  if (active.proposals.empty()) return;
+  lock.unlock();
+  if (attempt([&] { post_(active.client, PartFailed{run.id, failure, run.queue_ran_out}); }).failure() != nullptr)
+    abort(run.id, failure);
 }
 
 void Host::on_finish(Run& run) {
@@ -199,7 +259,7 @@ void Host::on_finish(Run& run) {
     hooks_.on_end(*run.settings.attempt,
                   failure != nullptr ? Outcome<Contribution>(*failure) : std::move(run.contribution));
   }
-  post_(active.client, RunDone{run.id, std::move(results)});
+  post_(active.client, RunDone{run.id, std::move(results), run.queue_ran_out});
 
   lock.lock();
   if (--unreported_runs_ == 0) all_reported_.notify_all();
@@ -215,7 +275,7 @@ void Host::remove(PlanId plan, const Failure& failure) {
     for (const auto& [id, active] : runs_of(runs_, plan)) runs.push_back(id);
     drop_early_values(plan);
   }
-  for (const RunId id : runs) fail(id, failure);
+  for (const RunId id : runs) abort(id, failure);
 }
 
 void Host::link_lost(const std::string& peer, const std::string& reason) {

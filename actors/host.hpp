@@ -56,6 +56,9 @@ class Host final : private RunObserver {
     std::size_t first_import = feeds.size();
     bool explain = false;
     bool admitted = false;
+    /// By ticket. Only the client's word ends their wait, or the loss of the plan.
+    std::map<std::uint64_t, Verdict> proposals;
+    std::uint64_t tickets = 0;
   };
 
   void on(const std::string& from, DeclareShards message);
@@ -65,9 +68,15 @@ class Host final : private RunObserver {
   void on(const std::string& from, StartRun message);
   void on(const std::string& from, AbortRun message);
   void on(const std::string& from, EdgeValue message);
-  void on_first_failure(const Run& run) override;
+  void on(const std::string& from, HurryRun message);
+  void on(const std::string& from, Approve message);
+  void on(const std::string& from, SettleItems message);
+  void on_first_failure(const Run& run, const Failure& failure) override;
+  void on_proposal(const Run& run, const Proposal& proposal, Verdict verdict) override;
   void on_finish(Run& run) override;
 
+  /// Fails the run, and refuses its proposals.
+  void abort(RunId id, Failure failure);
   void remove(PlanId plan, const Failure& failure);
   /// These two need the lock.
   void keep_for_its_plan(EdgeValue message);

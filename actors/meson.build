@@ -7,6 +7,8 @@ library_sources += files(
   'checkpoint_ops.cpp',
   'client.cpp',
   'devices.cpp',
+  'divergence.cpp',
+  'effects.cpp',
   'executor.cpp',
   'host.cpp',
   'layout.cpp',

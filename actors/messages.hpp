@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "actors/effects.hpp"
 #include "actors/outcome.hpp"
 #include "actors/partition.hpp"
 #include "actors/shard.hpp"
@@ -48,8 +49,10 @@ struct RunSettings {
   bool check_numerics = false;
   /// The file to append the run's timeline to, if any.
   std::string trace;
+  /// Whether effects of one part need approval too, as the run may be interrupted or has borrowed items.
+  bool proposes_all = false;
 
-  auto fields() { return std::tie(draw, attempt, snapshot, check_numerics, trace); }
+  auto fields() { return std::tie(draw, attempt, snapshot, check_numerics, trace, proposes_all); }
 };
 
 // From a client to a host.
@@ -89,12 +92,37 @@ struct StartRun {
   auto fields() { return std::tie(run, settings, feeds); }
 };
 
+/// It also refuses the proposals that have not been approved.
 struct AbortRun {
   RunId run;
   /// Whether the run's failure should say what it was waiting for.
   bool explain = false;
 
   auto fields() { return std::tie(run, explain); }
+};
+
+/// The run may go on, but fails if it waits at a queue or goes round a loop.
+struct HurryRun {
+  RunId run;
+  bool explain = false;
+
+  auto fields() { return std::tie(run, explain); }
+};
+
+struct Approve {
+  RunId run;
+  std::uint64_t ticket = 0;
+
+  auto fields() { return std::tie(run, ticket); }
+};
+
+/// The run is over, and the items that it has borrowed are used up, or go back into their queues.
+struct SettleItems {
+  ScopeId scope = 0;
+  RunId run;
+  bool give_back = false;
+
+  auto fields() { return std::tie(scope, run, give_back); }
 };
 
 // From a host to a host.
@@ -114,8 +142,27 @@ struct EdgeValue {
 struct RunDone {
   RunId run;
   Outcome<std::vector<Tensor>> results;
+  /// See `Run::queue_ran_out`.
+  bool queue_ran_out = false;
 
-  auto fields() { return std::tie(run, results); }
+  auto fields() { return std::tie(run, results, queue_ran_out); }
+};
+
+struct Propose {
+  RunId run;
+  std::uint64_t ticket = 0;
+  Proposal proposal;
+
+  auto fields() { return std::tie(run, ticket, proposal); }
+};
+
+/// The host's part has failed, but can't end before its proposals are answered.
+struct PartFailed {
+  RunId run;
+  Failure failure;
+  bool queue_ran_out = false;
+
+  auto fields() { return std::tie(run, failure, queue_ran_out); }
 };
 
 /// The host can't run this plan, or no longer.
@@ -126,9 +173,9 @@ struct PlanLost {
   auto fields() { return std::tie(plan, failure); }
 };
 
-using HostMessage =
-    std::variant<DeclareShards, ReleaseScope, InstallPartition, RemovePartition, StartRun, AbortRun, EdgeValue>;
-using ClientMessage = std::variant<RunDone, PlanLost>;
+using HostMessage = std::variant<DeclareShards, ReleaseScope, InstallPartition, RemovePartition, StartRun, AbortRun,
+                                 EdgeValue, HurryRun, Approve, SettleItems>;
+using ClientMessage = std::variant<RunDone, PlanLost, Propose, PartFailed>;
 using DataflowMessage = std::variant<HostMessage, ClientMessage>;
 
 /// Sends to the task at an address, which may be this one. It never blocks.

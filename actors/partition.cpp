@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "actors/effects.hpp"
 #include "ops/failure.hpp"
 #include "ops/op.hpp"
 #include "ops/state.hpp"
@@ -128,6 +129,7 @@ class Cutter {
     for (auto& [name, part] : parts_) {
       for (Export& exported : part.placed.partition.exports) exported.parameter += feeds_at[exported.address];
       std::ranges::copy(part.imports, std::back_inserter(part.program.parameters));
+      part.placed.borrows = std::ranges::any_of(part.program.nodes, borrows_items);
       part.placed.partition.program = std::make_shared<const Program>(std::move(part.program));
       all.push_back(std::move(part.placed));
     }

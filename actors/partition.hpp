@@ -40,6 +40,8 @@ struct PlacedPartition {
   /// Which of the run's feeds it takes, and which of its fetches it gives.
   std::vector<std::size_t> feeds;
   std::vector<std::size_t> fetches;
+  /// Whether its runs may borrow items from queues.
+  bool borrows = false;
 };
 
 /// Each node names its task as its device; feeds and constants go wherever they are used. The tasks named in

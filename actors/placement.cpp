@@ -166,6 +166,8 @@ class Placer {
     node.attributes.set("restore", static_cast<std::int64_t>(random_id()));
     node.controls = on_each_holder(node, read_checkpoint_op);
     node.inputs.clear();
+    node.attributes.set("serial", node.attributes.integer("restore"));
+    node.attributes.set("effect_parts", std::ssize(node.controls));
     std::vector<std::int32_t> loads = on_each_holder(node, load_checkpoint_op);
     for (const std::int32_t load : loads) accesses_.note(Access::write, at(load).device, {}, load);
     return join(node, std::move(loads));
@@ -281,6 +283,7 @@ class Placer {
       Node write = node;
       write.device = piece.task;
       write.attributes = for_piece(node.attributes, piece);
+      write.attributes.set("effect_parts", std::ssize(pieces));
       write.inputs = inputs[writes.size()];
       writes.push_back(append(std::move(write)));
       accesses_.note(Access::write, piece.task, ShardId{variable, piece.first_row}, writes.back());

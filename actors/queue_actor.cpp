@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 #include "actors/run.hpp"
 #include "ops/control/routing.hpp"
@@ -16,17 +17,6 @@ Request pop(std::deque<Request>& requests) {
   return first;
 }
 
-Tensor stack_part(const std::deque<QueueItem>& items, std::size_t part, std::int64_t count) {
-  const Spec spec = spec_of(items[0][part]);
-  Tensor stack(spec.dtype, stacked(spec, count).shape);
-  for (std::size_t i = 0; std::cmp_less(i, count); ++i) {
-    const Tensor& row = items[i][part];
-    if (spec_of(row) != spec) fail("items of {} and {} can't be stacked", to_string(spec), to_string(spec_of(row)));
-    std::memcpy(stack.mutable_bytes().data() + i * row.bytes().size(), row.bytes().data(), row.bytes().size());
-  }
-  return stack;
-}
-
 }  // namespace
 
 QueueActor::QueueActor(const Attributes& queue)
@@ -37,32 +27,45 @@ QueueActor::QueueActor(const Attributes& queue)
       random_(static_cast<std::uint64_t>(queue.integer("key"))) {}
 
 void QueueActor::on(Enqueue request) {
+  has_waits_to_end_ = has_waits_to_end_ || request.run->must_not_wait();
   producers_.push_back(std::move(request));
   serve();
-  if (!producers_.empty() && producers_.back().run->failed()) on(DropFailedRuns{});
 }
 
 void QueueActor::on(Dequeue request) {
+  has_waits_to_end_ = has_waits_to_end_ || request.run->must_not_wait();
   consumers_.push_back(std::move(request));
   serve();
-  if (!consumers_.empty() && consumers_.back().run->failed()) on(DropFailedRuns{});
 }
 
-void QueueActor::on(const CloseQueue& request) {
-  closed_ = true;
+void QueueActor::on(CloseQueue request) {
+  closers_.push_back(std::move(request));
   serve();
-  request.reply({});
 }
 
-void QueueActor::on(DropFailedRuns /*request*/) {
-  const auto drop = [this](auto& waiting, std::string_view wanted) {
-    for (auto all = std::exchange(waiting, {}); !all.empty();) {
-      auto request = pop(all);
-      request.run->failed() ? request.reply(withdrawn(wanted)) : waiting.push_back(std::move(request));
-    }
-  };
-  drop(producers_, "room");
-  drop(consumers_, "items");
+void QueueActor::on(QueueVerdict verdict) {
+  // A request that is refused belongs to a failed run, and so is withdrawn when its turn comes.
+  const Awaiting whose = std::exchange(awaiting_, Awaiting::nobody);
+  if (verdict.approved && whose == Awaiting::producer) add(pop(producers_));
+  if (verdict.approved && whose == Awaiting::consumer) {
+    const Dequeue request = pop(consumers_);
+    request.reply(attempt([&] { return take(request); }));
+  }
+  serve();
+}
+
+void QueueActor::on(EndLoans request) {
+  const auto loans = lent_.extract(request.run);
+  if (!loans || !request.give_back) return;
+  for (Stored& item : loans.mapped()) {
+    const auto younger = std::ranges::find_if(items_, [&](const Stored& other) { return other.number > item.number; });
+    items_.insert(younger, std::move(item));
+  }
+  serve();
+}
+
+void QueueActor::on(EndWaits /*request*/) {
+  has_waits_to_end_ = true;
   serve();
 }
 
@@ -72,8 +75,26 @@ Failure QueueActor::withdrawn(std::string_view wanted) const {
 }
 
 void QueueActor::serve() {
-  while (serve_consumer() || serve_producer()) {
+  while (awaiting_ == Awaiting::nobody) {
+    if (!closers_.empty()) {
+      closed_ = true;
+      pop(closers_).reply({});
+    } else if (!serve_consumer() && !serve_producer()) {
+      if (!std::exchange(has_waits_to_end_, false)) return;
+      end_waits();
+    }
   }
+}
+
+void QueueActor::end_waits() {
+  const auto drop = [this](auto& waiting, std::string_view wanted) {
+    for (auto all = std::exchange(waiting, {}); !all.empty();) {
+      auto request = pop(all);
+      request.run->must_not_wait() ? request.reply(withdrawn(wanted)) : waiting.push_back(std::move(request));
+    }
+  };
+  drop(producers_, "room");
+  drop(consumers_, "items");
 }
 
 bool QueueActor::serve_producer() {
@@ -89,44 +110,74 @@ bool QueueActor::serve_producer() {
   // A consumer that wants more than fits makes room for what it wants.
   const bool wanted = !consumers_.empty() && std::ssize(items_) - reserve_ < consumers_.front().count;
   if (std::ssize(items_) >= capacity_ && !wanted) return false;
-  Enqueue request = pop(producers_);
+  if (producers_.front().seek_approval) {
+    awaiting_ = Awaiting::producer;
+    producers_.front().seek_approval();
+  } else {
+    add(pop(producers_));
+  }
+  return true;
+}
+
+void QueueActor::add(Enqueue request) {
   request.reply(attempt([&] {
     // Whoever fed a tensor may fill it again, and a view would keep more than itself alive.
     for (Tensor& part : request.item) {
       if (!part.is_unique()) part = part.copy();
     }
-    items_.push_back(std::move(request.item));
+    items_.push_back({arrivals_++, std::move(request.item)});
   }));
-  return true;
 }
 
 bool QueueActor::serve_consumer() {
   if (consumers_.empty()) return false;
-  if (consumers_.front().run->failed()) {
+  const Dequeue& first = consumers_.front();
+  if (first.run->failed()) {
     pop(consumers_).reply(withdrawn("items"));
     return true;
   }
-  const std::int64_t wanted = std::max<std::int64_t>(consumers_.front().count, 1);
+  const std::int64_t wanted = std::max<std::int64_t>(first.count, 1);
   if (!closed_ && std::ssize(items_) - reserve_ < wanted) return false;
-  const Dequeue request = pop(consumers_);
-  request.reply(attempt([&] {
-    if (items_.empty() || (std::ssize(items_) < wanted && !request.allow_fewer)) {
-      fail<OutOfRange>("queue '{}' is closed, and has {} of the {} items wanted", name_, items_.size(), wanted);
-    }
-    return take(request, std::min(wanted, std::ssize(items_)));
-  }));
+  if (items_.empty() || (std::ssize(items_) < wanted && !first.allow_fewer)) {
+    first.run->queue_ran_out = true;
+    pop(consumers_)
+        .reply(Failure{
+            Failure::Kind::out_of_range,
+            fmt::format("queue '{}' is closed, and has {} of the {} items wanted", name_, items_.size(), wanted)});
+  } else if (first.seek_approval) {
+    awaiting_ = Awaiting::consumer;
+    first.seek_approval();
+  } else {
+    const Dequeue request = pop(consumers_);
+    request.reply(attempt([&] { return take(request); }));
+  }
   return true;
 }
 
-QueueItem QueueActor::take(const Dequeue& request, std::int64_t count) {
+QueueItem QueueActor::take(const Dequeue& request) {
+  const std::int64_t count = std::min(std::max<std::int64_t>(request.count, 1), std::ssize(items_));
   for (std::size_t i = 0; shuffle_ && std::cmp_less(i, count); ++i) {
     std::swap(items_[i], items_[i + random_() % (items_.size() - i)]);
   }
-  if (request.count == 0) return pop(items_);
-  QueueItem stacks;
-  for (std::size_t part = 0; part < items_[0].size(); ++part) stacks.push_back(stack_part(items_, part, count));
+  QueueItem taken = items_[0].parts;
+  for (std::size_t part = 0; request.count > 0 && part < taken.size(); ++part) taken[part] = stack_part(part, count);
+  if (request.borrows) {
+    std::vector<Stored>& loans = lent_[request.run->id];
+    loans.insert(loans.end(), std::make_move_iterator(items_.begin()), std::make_move_iterator(items_.begin() + count));
+  }
   items_.erase(items_.begin(), items_.begin() + count);
-  return stacks;
+  return taken;
+}
+
+Tensor QueueActor::stack_part(std::size_t part, std::int64_t count) const {
+  const Spec spec = spec_of(items_[0].parts[part]);
+  Tensor stack(spec.dtype, stacked(spec, count).shape);
+  for (std::size_t i = 0; std::cmp_less(i, count); ++i) {
+    const Tensor& row = items_[i].parts[part];
+    if (spec_of(row) != spec) fail("items of {} and {} can't be stacked", to_string(spec), to_string(spec_of(row)));
+    std::memcpy(stack.mutable_bytes().data() + i * row.bytes().size(), row.bytes().data(), row.bytes().size());
+  }
+  return stack;
 }
 
 }  // namespace tensact::detail

@@ -28,7 +28,22 @@ RunToken Run::rejoin() {
 void Run::fail(Failure failure) {
   if (failed_.exchange(true)) return;
   failure_ = std::move(failure);
-  observer_.on_first_failure(*this);
+  observer_.on_first_failure(*this, *failure_);
+  withdraw_requests();
+}
+
+void Run::hurry() {
+  hurried_ = true;
+  withdraw_requests();
+}
+
+void Run::propose(const Proposal& proposal, Verdict verdict) {
+  // The verdict may come, and be acted on, before the observer has returned.
+  const RunToken alive = rejoin();
+  observer_.on_proposal(*this, proposal, std::move(verdict));
+}
+
+void Run::withdraw_requests() {
   const std::lock_guard lock(mutex_);
   for (const auto& [place, withdraw] : withdrawals_) withdraw();
 }
@@ -73,6 +88,12 @@ void Run::stage(ShardId shard, Write write) {
 void Run::stage(std::size_t number, FilledBucket bucket) {
   const std::lock_guard lock(mutex_);
   contribution.buckets[number] = std::move(bucket);
+}
+
+void Run::note_not_finite(const std::string& what) {
+  const std::lock_guard lock(mutex_);
+  // The same one is named, whichever was found first.
+  if (contribution.not_finite.empty() || what < contribution.not_finite) contribution.not_finite = what;
 }
 
 void Run::keep_loaded(std::int64_t restore, LoadedShards shards) {

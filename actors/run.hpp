@@ -18,11 +18,15 @@ namespace tensact::detail {
 
 class Run;
 
+/// Called once, on any thread, with whether a proposal is approved. If not, the run has failed.
+using Verdict = std::function<void(bool approved)>;
+
 /// Told about a run, on whichever thread it happens.
 class RunObserver {
  public:
   virtual ~RunObserver() = default;
-  virtual void on_first_failure(const Run& run) = 0;
+  virtual void on_first_failure(const Run& run, const Failure& failure) = 0;
+  virtual void on_proposal(const Run& run, const Proposal& proposal, Verdict verdict) = 0;
   /// Nothing else refers to the run any more, and it is deleted right after.
   virtual void on_finish(Run& run) = 0;
 };
@@ -72,8 +76,15 @@ class Run {
   /// Only the first failure counts. Vertices that have not begun then drop their inputs. The caller holds a token.
   void fail(Failure failure);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
-  /// Has `withdraw` called when the run fails, once for each `place`, to end a wait there that could last for ever.
+  /// From now on it fails rather than wait at a queue or go round a loop. The caller holds a token.
+  void hurry();
+  bool must_not_wait() const { return failed() || hurried_.load(std::memory_order_relaxed); }
+  /// Has `withdraw` called when the run fails or is hurried, once for each `place`, to end a wait there that could last
+  /// for ever.
   void on_failure(const void* place, const std::function<void()>& withdraw);
+  bool needs_approval(const Proposal& proposal) const { return settings.proposes_all || proposal.parts > 1; }
+  /// Whoever waits for the verdict holds a token until then.
+  void propose(const Proposal& proposal, Verdict verdict);
   /// For `on_finish`.
   Outcome<std::vector<Tensor>> take_results();
 
@@ -86,6 +97,8 @@ class Run {
 
   void stage(ShardId shard, Write write);
   void stage(std::size_t number, FilledBucket bucket);
+  /// Says what part of the contribution is not finite.
+  void note_not_finite(const std::string& what);
   /// Keeps what one restore has read and verified, until every task has.
   void keep_loaded(std::int64_t restore, LoadedShards shards);
   LoadedShards take_loaded(std::int64_t restore);
@@ -100,15 +113,20 @@ class Run {
   std::vector<Tensor> results;
 
   Contribution contribution;
+  /// A dequeue has found its queue closed, which is no fault of the items that the run has from other queues.
+  std::atomic<bool> queue_ran_out = false;
 
  private:
   friend class RunToken;
   Run(RunId id, RunSettings settings, RunObserver& observer)
       : id(id), settings(std::move(settings)), observer_(observer) {}
 
+  void withdraw_requests();
+
   RunObserver& observer_;
   std::atomic<std::int64_t> tokens_ = 1;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> hurried_ = false;
   std::optional<Failure> failure_;
   std::mutex mutex_;
   std::map<std::int64_t, LoadedShards> loaded_;

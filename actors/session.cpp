@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <thread>
 #include <utility>
 
+#include "actors/divergence.hpp"
+#include "actors/effects.hpp"
 #include "actors/gpu/mirrors.hpp"
 #include "actors/gpu/stretches.hpp"
 #include "actors/narrow_gradients.hpp"
@@ -29,7 +32,7 @@ struct Rendezvous {
     const std::lock_guard lock(mutex);
     outcome = std::move(results);
     done = true;
-    arrived.notify_one();
+    arrived.notify_all();
   }
 
   bool wait_for(std::chrono::duration<double> timeout) {
@@ -48,6 +51,17 @@ struct Rendezvous {
   std::atomic<bool> done = false;
   Outcome<std::vector<Tensor>> outcome;
 };
+
+/// To fail a run that has had an effect would hide that from the caller, who might repeat it. So such a run gets time
+/// to succeed: a moment for anything, and then longer for all but queues and loops.
+void wind_down(Client& client, RunId id, Rendezvous& rendezvous, Failure failure) {
+  constexpr std::chrono::milliseconds time_for_anything{50};
+  constexpr std::chrono::seconds time_to_compute{2};
+  if (rendezvous.wait_for(time_for_anything)) return;
+  failure.message += "; it had begun to change variables or queues, and those changes stay";
+  client.hurry(id, failure);
+  if (!rendezvous.wait_for(time_to_compute)) client.fail(id, failure);
+}
 
 }  // namespace
 
@@ -143,7 +157,8 @@ Program Session::compile(const Key& key, SourceLine line) const {
   program = place(program, layout_, topology_);
   if (passes_) program = unroll_scans(optimize(std::move(program)), topology_);
   if (topology_.bfloat16_gradients) program = narrow_gradients(std::move(program));
-  return form_stretches(lower_control_flow(std::move(program)), topology_, passes_);
+  if (key.on_every_holder) program = check_writes_on_devices(std::move(program));
+  return mark_item_users(form_stretches(lower_control_flow(std::move(program)), topology_, passes_));
 }
 
 std::string Session::to_dot(std::span<const Value> fetches, std::span<const Value> feeds, SourceLine line) {
@@ -174,7 +189,7 @@ RunId Session::start(const Request& request, const RunSettings& settings, Reply<
   return runtime_->client().start(request.plan, settings, request.feeds, std::move(reply));
 }
 
-std::vector<Tensor> Session::run(const Request& request, const RunSettings& settings, const RunOptions& options) {
+std::vector<Tensor> Session::run(const Request& request, RunSettings settings, const RunOptions& options) {
   const auto cancelled = [] { return Failure{Failure::Kind::cancelled, "the run was cancelled"}; };
   if (options.stop.stop_requested()) cancelled().raise();
   if (runtime_->scheduler().is_own_thread()) {
@@ -185,7 +200,13 @@ std::vector<Tensor> Session::run(const Request& request, const RunSettings& sett
   Client& client = runtime_->client();
   Rendezvous rendezvous;
   RunId id;
-  const auto cancel = [&] { client.fail(id, cancelled()); };
+  settings.proposes_all = options.timeout || options.stop.stop_possible();
+  // Whoever requests the stop must not be held up, and the caller may be inside a kernel.
+  std::jthread winding_down;
+  const auto cancel = [&] {
+    if (client.cancel(id, cancelled())) return;
+    winding_down = std::jthread([&] { wind_down(client, id, rendezvous, cancelled()); });
+  };
   std::optional<std::stop_callback<decltype(cancel)>> on_stop;
   const auto begin = [&] {
     id = start(request, settings, [&rendezvous](auto results) { rendezvous.arrive(std::move(results)); });
@@ -199,10 +220,14 @@ std::vector<Tensor> Session::run(const Request& request, const RunSettings& sett
   // This thread watches the clock, so it can't take on kernels.
   begin();
   constexpr std::chrono::duration<double> longest = std::chrono::years(100);
-  if (!rendezvous.wait_for(std::min(longest, *options.timeout))) {
-    client.time_out(id, fmt::format("the run did not end within {} s", options.timeout->count()));
-    constexpr std::chrono::milliseconds time_to_explain{250};
-    if (!rendezvous.wait_for(time_to_explain)) cancel();
+  if (rendezvous.wait_for(std::min(longest, *options.timeout))) return rendezvous.wait();
+  const Failure late{Failure::Kind::deadline_exceeded,
+                     fmt::format("the run did not end within {} s", options.timeout->count())};
+  constexpr std::chrono::milliseconds time_to_explain{250};
+  if (!client.time_out(id, late)) {
+    wind_down(client, id, rendezvous, late);
+  } else if (!rendezvous.wait_for(time_to_explain)) {
+    client.fail(id, late);
   }
   return rendezvous.wait();
 }

@@ -31,7 +31,7 @@ class Session {
                   bool on_every_holder = false);
   RunId start(const Request& request, const RunSettings& settings, Reply<std::vector<Tensor>> reply);
   /// Starts the run, and works on it or waits until it is over.
-  std::vector<Tensor> run(const Request& request, const RunSettings& settings, const RunOptions& options = {});
+  std::vector<Tensor> run(const Request& request, RunSettings settings, const RunOptions& options = {});
 
   /// The plan as a picture.
   std::string to_dot(std::span<const Value> fetches, std::span<const Value> feeds, SourceLine line);

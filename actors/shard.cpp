@@ -6,7 +6,6 @@
 #include "ops/array/ranges.hpp"
 #include "ops/failure.hpp"
 #include "ops/float_mode.hpp"
-#include "ops/numerics.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -76,7 +75,14 @@ void Shard::check(const Write& write) const {
 void Shard::write(Write write) {
   check(write);
   const Numerics sources = write.checked_at.empty() ? Numerics::finite : numerics_of(write.values);
-  const Tensor written = write.ids.empty() ? write_whole(write) : write_rows(write);
+  if (write.may_fail) {
+    update_aside(write, sources);
+  } else {
+    check_numerics(write, write.ids.empty() ? write_whole(write) : write_rows(write), sources);
+  }
+}
+
+void Shard::check_numerics(const Write& write, const Tensor& written, Numerics sources) const {
   if (write.checked_at.empty()) return;
   try {
     require_no_worse({&written, 1}, sources);
@@ -123,11 +129,48 @@ Tensor Shard::write_rows(Write& write) {
   merge_rows(write);
   update_rows(write);
   ++updates_;
-  return write.checked_at.empty() ? Tensor() : value_.gather(write.ids[0].values<std::int64_t>(), parallel);
+  return {};
 }
 
-/// The rule runs on a few rows at a time, which stay in the cache from being loaded until they are stored. So if it
-/// fails, some rows may have been updated.
+void Shard::update_aside(Write& write, Numerics sources) {
+  if (!value_.is_dense()) initialize();
+  const bool sparse = !write.ids.empty();
+  if (sparse) merge_rows(write);
+  const auto ids = sparse ? write.ids[0].values<std::int64_t>() : std::span<const std::int64_t>();
+  std::vector<ShardArray*> parts{&value_};
+  for (const auto& [name, initial] : slots_of(*write.rule)) {
+    if (!sparse) dense_slot(name, initial);
+    parts.push_back(&slot(name, initial));
+  }
+  std::vector<Tensor> state;
+  state.reserve(parts.size());
+  for (ShardArray* part : parts) state.push_back(sparse ? part->gather(ids, context_.parallel) : part->dense());
+  const Spec expected = spec_of(state[0]);
+  if (!sparse || !ids.empty()) {
+    Routine& routine = routine_for(write);
+    state = update(routine, std::move(write.values), write.weights, std::move(state), context_);
+  }
+  for (const Tensor& next : state) {
+    if (spec_of(next) == expected) continue;
+    fail("the update rule of '{}' made {} of {}", spec_.name(), to_string(spec_of(next)), to_string(expected));
+  }
+  check_numerics(write, state[0], sources);
+  if (write.trial) return;
+
+  // All that needs memory comes before the first change.
+  if (sparse) {
+    std::vector<std::vector<std::byte*>> places;
+    places.reserve(parts.size());
+    for (ShardArray* part : parts) places.push_back(part->places(ids, snapshots_ > 0));
+    for (std::size_t i = 0; i < parts.size(); ++i) store_rows(state[i].bytes(), places[i]);
+  } else {
+    for (Tensor& next : state) next = own(std::move(next));
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i]->set_dense(std::move(state[i]));
+  }
+  ++updates_;
+}
+
+/// The rule runs on a few rows at a time, which stay in the cache from being loaded until they are stored.
 void Shard::update_rows(const Write& write) {
   constexpr std::int64_t tile_elements = 1 << 13;
   constexpr std::int64_t least_tiles_per_thread = 4;

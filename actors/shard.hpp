@@ -10,6 +10,7 @@
 #include "actors/shard_array.hpp"
 #include "actors/write.hpp"
 #include "formats/checkpoint.hpp"
+#include "ops/numerics.hpp"
 #include "ops/processor.hpp"
 #include "ops/routine.hpp"
 #include "ops/state.hpp"
@@ -62,7 +63,7 @@ class Shard {
   const Tensor& read();
   Tensor gather(const Tensor& ids);
   /// Assignments and additions take effect one by one. An update runs its rule once, on the weighted sum; a sparse one
-  /// only on the rows that it names.
+  /// only on the rows that it names. One that may fail changes nothing if it does.
   void write(Write write);
 
   void expect_slots(Slots slots) { spec_.slots = std::move(slots); }
@@ -84,10 +85,12 @@ class Shard {
 
  private:
   void initialize();
-  /// These return what they made of the value, or of its rows.
+  /// These return what they made of the value, or of the rows that they added to.
   Tensor write_whole(Write& write);
   Tensor write_rows(Write& write);
   void update_rows(const Write& write);
+  void update_aside(Write& write, Numerics sources);
+  void check_numerics(const Write& write, const Tensor& written, Numerics sources) const;
   Tensor add(const Write& write, Tensor value, Tensor term);
   /// Maps the value and the rule's slots to their successors.
   std::vector<Tensor> update(Routine& routine, std::vector<Tensor> gradients, std::span<const double> weights,

@@ -1,8 +1,8 @@
 #include "actors/shard_store.hpp"
 
 #include <numeric>
-#include <set>
 
+#include "actors/divergence.hpp"
 #include "actors/gpu/gpu_actor.hpp"
 
 namespace tensact::detail {
@@ -18,6 +18,8 @@ ShardWrites merge_writes(std::vector<Contribution> contributions, std::span<cons
   for (std::size_t i = 0; i < contributions.size(); ++i) {
     for (auto& [key, write] : contributions[i].writes) {
       Write& all = merged.try_emplace(key, write.kind, write.serial, write.rule, write.checked_at).first->second;
+      // A failed commit ends the job, so only a check of numerics needs the update kept aside.
+      all.may_fail = write.may_fail && !write.checked_at.empty();
       all.values.push_back(std::move(write.values[0]));
       if (!write.ids.empty()) all.ids.push_back(std::move(write.ids[0]));
       all.weights.push_back(static_cast<double>(examples[i]) / total);
@@ -72,6 +74,14 @@ Actor<QueueRequest> ShardStore::queue(const Attributes& declaration) {
   return actor;
 }
 
+std::vector<Actor<QueueRequest>> ShardStore::queues() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Actor<QueueRequest>> all;
+  all.reserve(queues_.size());
+  for (const auto& [number, queue] : queues_) all.push_back(queue);
+  return all;
+}
+
 std::shared_ptr<Gpu> ShardStore::gpu(const std::string& processor) {
   std::shared_ptr<Gpu> opened = Gpu::shared(scheduler_, processor);
   const std::lock_guard lock(mutex_);
@@ -100,7 +110,7 @@ Tensor ShardStore::mirror(std::int64_t variable) const {
   return found->second;
 }
 
-void ShardStore::write(ShardWrites writes, Reply<Nothing> reply) const {
+void ShardStore::write(ShardWrites writes, Reply<Nothing> reply) {
   Gather<Nothing> written(without_value<std::vector<Nothing>>(std::move(reply)));
   std::shared_ptr<LaunchGroup> group;
   std::set<ShardId> grouped;
@@ -108,12 +118,14 @@ void ShardStore::write(ShardWrites writes, Reply<Nothing> reply) const {
   const std::lock_guard lock(mutex_);
   for (auto& [key, write] : writes) {
     const auto& [spec, actor] = declared(key.second);
-    const bool on_device = spec.processor != cpu_processor;
-    if (on_device && (!grouped.insert(spec.id).second || !group)) {
+    changed_.insert(spec.id);
+    // A group fails as a whole, after its other members have overwritten their state.
+    const bool joins = spec.processor != cpu_processor && !write.may_fail;
+    if (joins && (!grouped.insert(spec.id).second || !group)) {
       group = std::make_shared<LaunchGroup>();
       grouped = {spec.id};
     }
-    actor->send(WriteShard{std::move(write), written.next(), on_device ? group : nullptr});
+    actor->send(WriteShard{std::move(write), written.next(), joins ? group : nullptr});
   }
 }
 
@@ -128,8 +140,33 @@ void ShardStore::snapshot(Reply<std::vector<ShardState>> reply) const {
   for (const auto& [id, shard] : shards_) shard.second->send(SnapshotShard{states.next()});
 }
 
-void ShardStore::pin(const std::shared_ptr<ShardStore>& store, std::int64_t id) {
-  store->snapshot([store, id](Outcome<std::vector<ShardState>> states) {
+void ShardStore::snapshot_changed(Reply<std::vector<ShardState>> reply) const {
+  Gather<ShardState> states(std::move(reply));
+  const std::lock_guard lock(mutex_);
+  for (const ShardId id : changed_) declared(id).second->send(SnapshotShard{states.next()});
+}
+
+std::optional<std::string> ShardStore::find_not_finite(std::span<const ShardState> states) const {
+  std::set<std::string> names;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const ShardId id : changed_) names.insert(declared(id).first.name());
+  }
+  for (const ShardState& state : states) {
+    if (!names.contains(state.variable)) continue;
+    if (auto array = not_finite_array(state, scheduler_)) return array;
+  }
+  return std::nullopt;
+}
+
+void ShardStore::pin(const std::shared_ptr<ShardStore>& store, std::int64_t id,
+                     std::function<void(std::span<const ShardState>)> inspect) {
+  store->snapshot([store, id, inspect = std::move(inspect)](Outcome<std::vector<ShardState>> taken) {
+    Outcome<std::vector<ShardState>> states = attempt([&] {
+      std::vector<ShardState> all = taken.take();
+      inspect(all);
+      return all;
+    });
     std::unique_lock lock(store->mutex_);
     store->pinned_ = {id, std::move(states)};
     store->settle_claim(std::move(lock));

@@ -1,10 +1,13 @@
 // The actors that own one model's state on one task, and the requests that concern many shards at once.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "actors/checkpoint_actor.hpp"
@@ -35,6 +38,8 @@ struct Contribution {
   /// At the one task that is told.
   std::optional<double> loss;
   std::vector<double> summaries;
+  /// Such as "the gradient of 'w'", if any of its writes has a NaN or an infinity.
+  std::string not_finite;
 };
 
 /// The writes of one commit. `examples` weighs the contributions, which are in batch order.
@@ -44,6 +49,7 @@ class ShardStore {
  public:
   explicit ShardStore(Scheduler& scheduler) : scheduler_(scheduler) {}
 
+  const Parallel& parallel() const { return scheduler_; }
   /// Spawns the shard's actor, or tells it of new slots.
   void declare(ShardSpec spec);
   Actor<ShardRequest> shard(ShardId id) const;
@@ -51,6 +57,7 @@ class ShardStore {
   Actor<CheckpointRequest> checkpoint_actor();
   /// Spawns the actor of the queue that an op's attributes declare, unless it has one.
   Actor<QueueRequest> queue(const Attributes& declaration);
+  std::vector<Actor<QueueRequest>> queues() const;
 
   /// Opens a device, and keeps it open.
   std::shared_ptr<Gpu> gpu(const std::string& processor);
@@ -60,13 +67,19 @@ class ShardStore {
   Tensor mirror(std::int64_t variable) const;
 
   /// Those on one device are launched as one.
-  void write(ShardWrites writes, Reply<Nothing> reply) const;
+  void write(ShardWrites writes, Reply<Nothing> reply);
   void load(LoadedShards shards, Reply<Nothing> reply) const;
 
   /// The state of every shard after the writes that were sent before this call.
   void snapshot(Reply<std::vector<ShardState>> reply) const;
-  /// Takes a snapshot now, and keeps it for `claim`. Only the latest is kept.
-  static void pin(const std::shared_ptr<ShardStore>& store, std::int64_t id);
+  /// The same for the shards that `write` has changed.
+  void snapshot_changed(Reply<std::vector<ShardState>> reply) const;
+  /// The first of the states that `write` has changed and that has a NaN or an infinity, as "'w'" or "slot 'adam/v' of
+  /// 'w'". A variable that is never written, such as a mask, may have infinities.
+  std::optional<std::string> find_not_finite(std::span<const ShardState> states) const;
+  /// Takes a snapshot now, and keeps it for `claim`, or what `inspect` throws for it. Only the latest is kept.
+  static void pin(const std::shared_ptr<ShardStore>& store, std::int64_t id,
+                  std::function<void(std::span<const ShardState>)> inspect);
   void unpin(std::int64_t id);
   /// Answers once the snapshot has been pinned.
   void claim(std::int64_t id, Reply<std::vector<ShardState>> reply);
@@ -87,6 +100,7 @@ class ShardStore {
   Scheduler& scheduler_;
   mutable std::mutex mutex_;
   std::map<ShardId, Declared> shards_;
+  std::set<ShardId> changed_;
   Actor<CheckpointRequest> checkpoint_actor_;
   std::map<std::int64_t, Actor<QueueRequest>> queues_;
   std::map<std::string, std::shared_ptr<Gpu>> gpus_;

@@ -93,7 +93,9 @@ void Completion::finish(const Failure* failure, std::span<Tensor> outputs) {
     checked = attempt([&] { require_no_worse(outputs); });
     failure = checked.failure();
   }
-  if (run->failed()) run->note_wait(vertex_->say(failure != nullptr ? failure->message : "was waiting for its answer"));
+  if (failure != nullptr ? run->must_not_wait() : run->failed()) {
+    run->note_wait(vertex_->say(failure != nullptr ? failure->message : "was waiting for its answer"));
+  }
   if (failure == nullptr) {
     vertex_->edges.emit(std::move(run), tag_, outputs);
   } else {

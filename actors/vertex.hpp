@@ -73,6 +73,7 @@ class Completion {
  public:
   Completion(RunToken run, const Tag& tag, const Vertex& vertex);
 
+  const Tag& tag() const { return tag_; }
   void send_ahead(std::span<Tensor> outputs) const { vertex_->edges.send_ahead(run_, tag_, outputs); }
   void operator()(Outcome<Tensor> output);
   void operator()(Outcome<std::vector<Tensor>> outputs);

@@ -151,6 +151,10 @@ class GateVertex final : public Behavior<Delivery> {
     if (loop.values.empty()) return;
 
     const bool goes_on = loop.values[0].item() != 0;
+    if (goes_on && run.must_not_wait()) {
+      run.fail({Failure::Kind::cancelled, vertex_.say("its loop was cut short")});
+      return;
+    }
     const std::uint32_t unfinished = loop.iteration + 1 - loop.signals;
     if (goes_on ? unfinished >= max_overlapping_iterations : unfinished > 0) return;
     tag.iterations[depth_] = loop.iteration;

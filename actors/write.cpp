@@ -71,6 +71,7 @@ Write write_of(const Node& node) {
   if (node.op == &update_op) {
     write.kind = Write::Kind::update;
     write.rule = node.attributes.get<ProgramPtr>("rule");
+    write.may_fail = may_fail(*write.rule);
   }
   return write;
 }

@@ -25,6 +25,10 @@ struct Write {
   std::vector<Tensor> ids;
   /// Each contribution's share of the step's examples.
   std::vector<double> weights;
+  /// For an update that may throw. It is computed beside the shard's state, which it replaces only if all went well.
+  bool may_fail = false;
+  /// For such an update: only find out whether it throws.
+  bool trial = false;
 };
 
 /// What a write node asks for, without values, as the only contribution.

@@ -1,5 +1,7 @@
 #include "coordinator/holder_part.hpp"
 
+#include <fmt/format.h>
+
 #include "coordinator/collective_part.hpp"
 
 namespace tensact::detail {
@@ -48,7 +50,7 @@ void HolderPart::on_end(protocol::AttemptId attempt, Outcome<Contribution> outco
     return;
   }
   Contribution& contribution = staged_[attempt] = outcome.take();
-  member_.holder().staged(attempt, contribution.loss, std::move(contribution.summaries));
+  member_.holder().staged(attempt, contribution.loss, std::move(contribution.summaries), contribution.not_finite);
 }
 
 void HolderPart::admit(protocol::AttemptId attempt) {
@@ -64,6 +66,7 @@ void HolderPart::discard(protocol::AttemptId attempt) {
 }
 
 void HolderPart::apply(const protocol::Commit& commit) {
+  last_commit_ = commit;
   std::vector<Contribution> contributions;
   std::vector<std::int64_t> examples;
   for (const protocol::Contribution& entry : commit.contributions) {
@@ -89,7 +92,36 @@ void HolderPart::apply(const protocol::Commit& commit) {
   }
 }
 
-void HolderPart::pin(protocol::SnapshotId snapshot) { ShardStore::pin(shards_, static_cast<std::int64_t>(snapshot)); }
+std::function<void(std::span<const ShardState>)> HolderPart::finiteness_check() {
+  return [this, post = shell_.events.poster(), shards = shards_,
+          commit = last_commit_](std::span<const ShardState> states) {
+    const std::optional<std::string> what = shards->find_not_finite(states);
+    if (!what) return;
+    std::vector<protocol::Batch> batches;
+    batches.reserve(commit.contributions.size());
+    for (const protocol::Contribution& entry : commit.contributions) batches.push_back(entry.batch);
+    const std::string when =
+        fmt::format("in an update, at or before step {} with batch {}", commit.step + 1, fmt::join(batches, " and "));
+    const std::string text = protocol::divergence_text(when, *what);
+    post([this, text] { member_.fail(text); });
+    throw Error(text);
+  };
+}
+
+void HolderPart::pin(protocol::SnapshotId snapshot) {
+  ShardStore::pin(shards_, static_cast<std::int64_t>(snapshot), finiteness_check());
+}
+
+void HolderPart::inspect() {
+  shards_->snapshot_changed([this, post = shell_.events.poster(), generation = generation_,
+                             check = finiteness_check()](Outcome<std::vector<ShardState>> states) {
+    post([this, generation, outcome = attempt([&] { check(states.take()); })]() mutable {
+      if (generation != generation_) return;
+      outcome.take();
+      member_.holder().inspected(generation);
+    });
+  });
+}
 
 void HolderPart::unpin(protocol::SnapshotId snapshot) { shards_->unpin(static_cast<std::int64_t>(snapshot)); }
 

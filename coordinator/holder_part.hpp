@@ -2,8 +2,10 @@
 // shard actors.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
 
 #include "coordinator/protocol/member.hpp"
 #include "coordinator/task.hpp"
@@ -28,9 +30,12 @@ class HolderPart final : public protocol::HolderPort {
   void apply(const protocol::Commit& commit) override;
   void pin(protocol::SnapshotId snapshot) override;
   void unpin(protocol::SnapshotId snapshot) override;
+  void inspect() override;
 
  private:
   void on_end(protocol::AttemptId attempt, Outcome<Contribution> outcome);
+  /// Gives a function for any thread that throws, and fails the job, unless the shards' present states are finite.
+  std::function<void(std::span<const ShardState>)> finiteness_check();
 
   const JobContext& job_;
   std::string trace_;
@@ -38,6 +43,7 @@ class HolderPart final : public protocol::HolderPort {
   protocol::Member& member_;
   /// 0 between generations.
   protocol::Generation generation_ = 0;
+  protocol::Commit last_commit_;
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<ShardStore> shards_;
   /// Only if there are mirrors.

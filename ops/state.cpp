@@ -124,6 +124,7 @@ Value add_write(const Op& op, const Variable& variable, const Operand& operand) 
   }
   GraphStore& store = GraphStore::of(variable);
   const Attributes attributes{{"variable", node_of(variable).attributes.integer("variable")},
+                              {"target", variable.name()},
                               {"serial", store.next_serial()}};
   return store.add(op, {value}, attributes, operand.line)[0];
 }

@@ -16,6 +16,7 @@ extern const Op variable_op;
 
 /// A write takes a value or, if it is sparse, rows and their ids.
 /// Attribute "serial" tells one write from another, in every task that builds the same graph.
+/// Attribute "target" is the variable's name.
 extern const Op assign_op;
 extern const Op assign_add_op;
 /// Attribute "rule" maps (value, gradient, step, slots...) to (value, slots...).
@@ -41,6 +42,8 @@ enum RuleParameter : std::uint8_t { rule_value, rule_gradient, rule_step, rule_f
 /// Slots by name, with their initial values.
 using SlotList = std::vector<std::pair<std::string, double>>;
 SlotList slots_of(const Program& rule);
+/// False only if nothing but a lack of memory can make the rule throw.
+bool may_fail(const Program& rule);
 
 bool is_from_file(const Attributes& variable);
 /// The first value of some rows, for a variable with another initializer. A growing table draws one row at a time.

@@ -1,5 +1,6 @@
 // Turns a user's update rule into the program that shards run.
 #include <algorithm>
+#include <array>
 #include <tensact/ops/control_flow.hpp>
 #include <tensact/ops/sparse.hpp>
 
@@ -77,6 +78,16 @@ SlotList slots_of(const Program& rule) {
   return slots;
 }
 
+bool may_fail(const Program& rule) {
+  constexpr std::array harmless{"expand_dims", "identity", "max", "mean", "min", "squeeze", "stop_gradient", "sum"};
+  return !std::ranges::all_of(rule.nodes, [&](const Node& node) {
+    // A larger constant may not fit the rows that the rule is given.
+    if (node.op == &constant_op) return node.outputs[0].shape.elements() == 1;
+    return node.op == &parameter_op || node.op->elementwise != nullptr ||
+           std::ranges::find(harmless, node.op->name) != harmless.end();
+  });
+}
+
 }  // namespace detail
 
 Value Update::value() const { return builder_->states[0].current; }
@@ -118,6 +129,7 @@ Value Variable::update(const Value& gradient, const std::string& optimizer, cons
   rule(update);
   detail::GraphStore& store = detail::GraphStore::of(*this);
   const Attributes attributes{{"variable", detail::node_of(*this).attributes.integer("variable")},
+                              {"target", name()},
                               {"serial", store.next_serial()},
                               {"rule", std::make_shared<const detail::Program>(builder.finish())}};
   const Value checked =

@@ -106,13 +106,18 @@ void DeviceShard::write(Write write, const std::shared_ptr<LaunchGroup>& group, 
   for (const auto& [name, initial] : updates ? slots_of(*write.rule) : SlotList()) {
     arrays.push_back(&slot(name, initial));
   }
-  for (const Tensor* array : arrays) request.overwrites.push_back(DeviceTensor::is(*array) && array->is_unique());
+  for (const Tensor* array : arrays) {
+    request.overwrites.push_back(!write.may_fail && DeviceTensor::is(*array) && array->is_unique());
+  }
+  const bool trial = write.trial;
   request.inputs = handles(arrays);
   std::ranges::move(write_arguments(std::move(write), state_->first_row, state_->updates + 1),
                     std::back_inserter(request.inputs));
-  const auto keep = [this, arrays, updates, reply](std::vector<Tensor> successors) {
-    store(successors, arrays);
-    state_->updates += updates ? 1 : 0;
+  const auto keep = [this, arrays, updates, trial, reply](std::vector<Tensor> successors) {
+    if (!trial) {
+      store(successors, arrays);
+      state_->updates += updates ? 1 : 0;
+    }
     reply({});
   };
   launch(std::move(request), group, keep, reply);

@@ -26,11 +26,8 @@ StatefulKernel bind_stretch(const Node& node, const std::shared_ptr<Gpu>& gpu) {
   };
 }
 
-/// Whatever the device does after the bucket waits for this vertex, so the event comes right behind the bucket's work.
+/// The bucket's work has been launched, so the event comes behind it.
 StatefulKernel bind_bucket(const Node& node, const std::shared_ptr<Gpu>& gpu) {
-  if (node.attributes.find("bucket") == nullptr) {
-    return [](Run&, Inputs, const Reply<Tensor>& reply) { reply(effect_token()); };
-  }
   return [gpu, number = static_cast<std::size_t>(node.attributes.integer("bucket"))](Run& run, Inputs inputs,
                                                                                      Reply<Tensor> reply) {
     const auto stage = [gpu, number, &run, reply = std::move(reply)](Outcome<std::vector<Tensor>> gradients) {

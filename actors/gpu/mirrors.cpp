@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "actors/state_kernels.hpp"
+#include "actors/divergence.hpp"
 #include "ops/array/rows.hpp"
 #include "ops/control/regions.hpp"
 #include "ops/device.hpp"
 #include "ops/program_builder.hpp"
 #include "ops/sparse/ops.hpp"
+#include "ops/state.hpp"
 
 namespace tensact::detail {
 
@@ -74,8 +75,6 @@ class MirrorRewriter {
         processor_{std::string(processor_attribute), topology.processor_of(here_.device)} {
     for (const Node& node : rewriter_.source().nodes) {
       if (is_mirrored(node, update_op)) gradients_[variable_of(node)] = node.inputs[0];
-      // The loss makes the commit possible, so it must not wait for the backward pass.
-      if (node.op == &report_loss_op) loss_ = node.inputs[0];
     }
   }
 
@@ -87,10 +86,9 @@ class MirrorRewriter {
         node = {&mirror_op,   {},         node.controls, {{"variable", variable_of(node)}, processor_},
                 node.outputs, node.place, here_.device};
       } else if (is_mirrored(node, update_op)) {
-        node = {&group_op, {}, node.controls, {}, node.outputs, node.place, here_.device};
+        node = check_of(rewriter_.result(), node, here_.device, std::get<std::string>(processor_.second));
       }
       rewriter_.replace(id, rewriter_.add(std::move(node)));
-      if (loss_ && loss_->node == id) ends_.push_back(add(bucket_op, {rewriter_.translate(*loss_)}, {processor_}).node);
       for (; filled_ < mirrors_.buckets.size() && is_complete(mirrors_.buckets[filled_], id); ++filled_) fill();
     }
     // Whatever is fetched, the buckets are.
@@ -140,7 +138,6 @@ class MirrorRewriter {
   Node here_;
   Attributes::Entry processor_;
   std::map<std::int64_t, Port> gradients_;
-  std::optional<Port> loss_;
   std::size_t filled_ = 0;
   std::vector<std::int32_t> ends_;
 };

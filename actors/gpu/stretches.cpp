@@ -7,7 +7,6 @@
 #include <set>
 
 #include "actors/gpu/grouping.hpp"
-#include "actors/gpu/mirrors.hpp"
 #include "ops/program_builder.hpp"
 #include "ops/state.hpp"
 
@@ -47,19 +46,6 @@ Node stretch_node(ProgramBuilder stretch, Integers on_host, const std::string& p
                       {std::string(processor_attribute), processor}};
   frame.attributes.set("stretch", std::move(stretch).finish());
   return frame;
-}
-
-/// A bucket leaves for the other ranks while the backward pass goes on, so what follows it starts a new stretch.
-void cut_at_buckets(Program& program, const Sites& sites) {
-  std::optional<std::int32_t> bucket;
-  for (std::int32_t id = 0; id < node_count(program); ++id) {
-    Node& node = at(program.nodes, id);
-    if (node.op == &bucket_op) bucket = id;
-    if (bucket && sites.role(id) == Role::on_device && node.region == 0 &&
-        node.device == at(program.nodes, *bucket).device) {
-      node.controls.push_back(*bucket);
-    }
-  }
 }
 
 /// Writes the program anew, with one node for each group.
@@ -248,7 +234,6 @@ Program form_stretches(Program program, const Topology& topology, bool grouped) 
   const auto names_device = [](const Node& node) { return node.attributes.find(processor_attribute) != nullptr; };
   if (topology.processor == cpu_processor && std::ranges::none_of(program.nodes, names_device)) return program;
   const Sites sites(program, topology);
-  cut_at_buckets(program, sites);
   const Groups groups = find_groups(program, sites, grouped);
   return Rebuilder(program, sites, groups).build();
 }

@@ -43,7 +43,7 @@ class Coordinator::Impl {
   void request_checkpoint();
   void stop_early(Time now);
   void interrupt(Time now);
-  void fail(const std::string& text) { end({Outcome::Kind::failed, text}); }
+  void fail(const std::string& text) { end({Outcome::Kind::failed, divergence_.value_or(text)}); }
 
   Status status() const;
   Progress progress() const { return sequencer_ ? sequencer_->progress() : Progress{}; }
@@ -105,6 +105,8 @@ class Coordinator::Impl {
   int fruitless_recoveries_ = 0;
   std::int64_t restarts_ = 0;
   bool interrupted_ = false;
+  /// The job fails with it, once the save that was running is over.
+  std::optional<std::string> divergence_;
   Outcome outcome_;
 };
 

@@ -22,13 +22,14 @@ void Holder::request(const Lease& lease) {
   }
 }
 
-void Holder::staged(AttemptId attempt, std::optional<double> loss, std::vector<double> summaries) {
+void Holder::staged(AttemptId attempt, std::optional<double> loss, std::vector<double> summaries,
+                    std::string not_finite) {
   const auto found = attempts_.find(attempt);
   if (found == attempts_.end()) {
     port_.discard(attempt);
   } else if (found->second.state == Attempt::State::admitted) {
     found->second.state = Attempt::State::staged;
-    tell_coordinator_(Staged{attempt, found->second.version, loss, std::move(summaries)});
+    tell_coordinator_(Staged{attempt, found->second.version, loss, std::move(summaries), std::move(not_finite)});
   }
 }
 
@@ -50,6 +51,10 @@ void Holder::applied(Generation generation) {
   ++applied_;
   admit_waiting();
   follow_log();
+}
+
+void Holder::inspected(Generation generation) {
+  if (generation == generation_) tell_coordinator_(Flushed{});
 }
 
 void Holder::reset(Generation generation, Mode mode) {
@@ -101,7 +106,7 @@ void Holder::follow_log() {
       },
       [&](const Pin& pin) { port_.pin(pin.snapshot); },
       [&](const Unpin& unpin) { port_.unpin(unpin.snapshot); },
-      [&](const Flush& /*flush*/) { tell_coordinator_(Flushed{}); },
+      [&](const Flush& /*flush*/) { port_.inspect(); },
   };
   while (!applying_ && !log_.empty()) {
     std::visit(perform, log_.front());

@@ -30,6 +30,8 @@ class HolderPort {
   virtual void pin(SnapshotId snapshot) = 0;
   /// Free the snapshot, if it is still there.
   virtual void unpin(SnapshotId snapshot) = 0;
+  /// The last commit is applied. Answer with `Holder::inspected` if the shards are finite, or else with `Member::fail`.
+  virtual void inspect() = 0;
 };
 
 class Holder {
@@ -39,11 +41,13 @@ class Holder {
   /// A worker has started this attempt. The answer, at once or later, is `admit` or `discard`.
   void request(const Lease& lease);
   /// The whole contribution is here. One holder of the job gives the batch's loss and summaries.
-  void staged(AttemptId attempt, std::optional<double> loss, std::vector<double> summaries = {});
+  void staged(AttemptId attempt, std::optional<double> loss, std::vector<double> summaries = {},
+              std::string not_finite = {});
   /// This task's part of a waiting or admitted attempt broke off, and has left nothing behind.
   void failed(AttemptId attempt, const std::string& text);
   /// The commit that was handed out in this generation is applied.
   void applied(Generation generation);
+  void inspected(Generation generation);
 
   /// The commits that are applied.
   Version version() const { return applied_; }

@@ -18,6 +18,14 @@ std::string seconds_text(Duration duration) {
   return fmt::format("{:g} s", std::chrono::duration<double>(duration).count());
 }
 
+std::string divergence_text(const std::string& when, const std::string& what) {
+  return fmt::format(
+      "training diverged {}: {} is not finite. Earlier checkpoints are kept. Try a lower learning rate or clipping the "
+      "gradients, and look for extreme values in the data; --check-numerics names the op that makes the first NaN or "
+      "infinity",
+      when, what);
+}
+
 bool is_for_coordinator(const Body& body) {
   return is_one_of<Join, Alive, Leave, Abort, Ready, Staged, Failed, Flushed>(body);
 }

@@ -43,6 +43,8 @@ enum class Role : std::uint8_t { worker, ps };
 std::string task_name(Role role, int index);
 /// Such as "1.5 s".
 std::string seconds_text(Duration duration);
+/// The error of a job in which `what` is not finite, `when` being such as "at step 8".
+std::string divergence_text(const std::string& when, const std::string& what);
 
 /// Pairs of (what, value), such as ("model", its hash), on which all tasks of a job must agree.
 using Identity = std::vector<std::pair<std::string, std::string>>;
@@ -107,8 +109,10 @@ struct Staged {
   std::optional<double> loss;
   /// They come with the loss, if the lease asked for them.
   std::vector<double> summaries;
+  /// Such as "the gradient of 'w'", if the holder has found a NaN or an infinity in it.
+  std::string not_finite;
 
-  auto fields() { return std::tie(attempt, version_read, loss, summaries); }
+  auto fields() { return std::tie(attempt, version_read, loss, summaries, not_finite); }
 };
 
 /// The attempt broke off, at its worker or at a holder.
@@ -119,7 +123,7 @@ struct Failed {
   auto fields() { return std::tie(attempt, text); }
 };
 
-/// The holder has applied all that came before `Flush`.
+/// The holder has applied all that came before `Flush`, and found the result finite.
 struct Flushed {};
 
 // From the coordinator.

@@ -72,7 +72,8 @@ void Coordinator::Impl::review_training(Time now) {
   }
   if (const std::optional<std::string>& error = sequencer_->error()) {
     fail(*error);
-  } else if (sequencer_->exhausted()) {
+  } else if (sequencer_->divergence() || sequencer_->exhausted()) {
+    divergence_ = sequencer_->divergence();
     drain(now);
   }
 }
@@ -134,7 +135,10 @@ void Coordinator::Impl::go_on_after_save() {
 
 /// Takes the next step towards the end, once the holders have applied everything and no save is running.
 void Coordinator::Impl::wind_up() {
-  if (settings_.checkpoints && sequencer_->step() != saved_step_) {
+  if (divergence_) {
+    // The weights that led to it may be finite, but must not take the place of a checkpoint.
+    fail(*divergence_);
+  } else if (settings_.checkpoints && sequencer_->step() != saved_step_) {
     phase_ = Phase::saving;
     begin_save();
   } else if (interrupted_) {
@@ -171,7 +175,9 @@ void Coordinator::Impl::interrupt(Time now) {
 
 void Coordinator::Impl::give_up_generation(const std::string& cause, Time now) {
   if (phase_ == Phase::gathering || phase_ == Phase::ended) return;
-  if (interrupted_) {
+  if (divergence_) {
+    fail(*divergence_);
+  } else if (interrupted_) {
     end({Outcome::Kind::interrupted});
   } else if (++fruitless_recoveries_ > settings_.max_recoveries) {
     fail(fmt::format("{} recoveries in a row did not get the job past step {}; the last time, {}",

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -70,10 +71,18 @@ void Sequencer::staged(const std::string& holder, const Staged& staged, Time now
   attempt.version_read = std::min(attempt.version_read, staged.version_read);
   attempt.loss = staged.loss.value_or(attempt.loss);
   if (!staged.summaries.empty()) attempt.summaries = staged.summaries;
+  // The same one is named, whichever holder speaks first.
+  if (!staged.not_finite.empty() && (attempt.not_finite.empty() || staged.not_finite < attempt.not_finite)) {
+    attempt.not_finite = staged.not_finite;
+  }
   if (--attempt.holders_missing > 0) return;
 
   crew_.note_success(attempt.worker, now);
   crew_.release(attempt.worker, staged.attempt, now);
+  if (!std::isfinite(attempt.loss) || !attempt.not_finite.empty()) {
+    divergence_ = describe_divergence(attempt);
+    return;
+  }
   whole_.emplace(attempt.batch, staged.attempt);
   Tries& tries = tries_.at(attempt.batch);
   tries.whole = true;
@@ -181,19 +190,25 @@ std::size_t Sequencer::lease_depth() const {
   return settings_.replication.backup_workers == 0 && candidates_ - leased >= crew_.hands().size() ? 2 : 1;
 }
 
-/// Stale gradients make the weights swing, and the last weights are those that are kept. So a job's last few batches go
-/// out one at a time: as many as cost a fiftieth of its time.
-bool Sequencer::has_async_room() const {
-  constexpr std::int64_t most_serial_batches = 32;
-  std::int64_t left = end_ - totals_.contributions_applied;
-  if (const auto steps = settings_.workload.steps) left = std::min(left, *steps - totals_.step);
-  const std::int64_t serial =
-      std::min(most_serial_batches, (totals_.contributions_applied + left) / 50 / settings_.replication.workers);
-  return attempts_.empty() || left - std::ssize(attempts_) > serial;
+/// Outside `sync`, each attempt becomes a step.
+bool Sequencer::has_steps_to_lease() const {
+  const std::optional<std::int64_t>& steps = settings_.workload.steps;
+  return !steps || totals_.step + std::ssize(attempts_) < *steps;
+}
+
+std::string Sequencer::describe_divergence(const Attempt& attempt) const {
+  const Workload& workload = settings_.workload;
+  std::string when = fmt::format("at step {}, in batch {}", totals_.step + 1, attempt.batch);
+  if (const std::int64_t epoch = workload.epoch_of(attempt.batch); epoch > 0) {
+    when +=
+        fmt::format(" (number {} of epoch {}, counting from 0)", attempt.batch % workload.batches_per_epoch(), epoch);
+  }
+  if (std::isfinite(attempt.loss)) return divergence_text(when, attempt.not_finite);
+  return divergence_text(when, attempt.not_finite.empty() ? "the loss" : "the loss, like " + attempt.not_finite + ",");
 }
 
 std::optional<Batch> Sequencer::take_batch() {
-  if (!is_sync() && !has_async_room()) return std::nullopt;
+  if (!is_sync() && !has_steps_to_lease()) return std::nullopt;
   const Batch batch = returned_.empty() ? cursor_ : *returned_.begin();
   if (batch >= lease_limit()) return batch_to_copy();
   if (returned_.erase(batch) == 0) cursor_ = ledger_.pending_after(cursor_);

@@ -41,6 +41,8 @@ class Sequencer {
   bool exhausted() const;
   /// Why the job can't go on, once a batch has failed too often.
   const std::optional<std::string>& error() const { return error_; }
+  /// Set once a whole contribution is not finite. It is not committed, and the caller must `stop`.
+  const std::optional<std::string>& divergence() const { return divergence_; }
   Version version() const { return version_; }
   std::int64_t step() const { return totals_.step; }
   Progress progress() const;
@@ -58,6 +60,7 @@ class Sequencer {
     Version version_read = std::numeric_limits<Version>::max();
     double loss = 0;
     std::vector<double> summaries;
+    std::string not_finite;
   };
 
   /// A pending batch that has been leased.
@@ -74,7 +77,8 @@ class Sequencer {
   void begin_step();
   Batch lease_limit() const;
   std::size_t lease_depth() const;
-  bool has_async_room() const;
+  bool has_steps_to_lease() const;
+  std::string describe_divergence(const Attempt& attempt) const;
   std::optional<Batch> take_batch();
   std::optional<Batch> batch_to_copy() const;
   Duration lease_time(const Crew::Hand& hand) const;
@@ -112,6 +116,7 @@ class Sequencer {
 
   bool stopped_ = false;
   std::optional<std::string> error_;
+  std::optional<std::string> divergence_;
 };
 
 }  // namespace tensact::detail::protocol

@@ -105,6 +105,9 @@ class Task final : public Process, MemberPort, WorkerPort, HolderPort {
 
   void pin(SnapshotId /*snapshot*/) override {}
   void unpin(SnapshotId /*snapshot*/) override {}
+  void inspect() override {
+    world_.cores.add(0, [this] { member_.holder().inspected(member_.generation()); });
+  }
 
   void read_arrived(AttemptId attempt) {
     if (running_ != attempt || --transfers_left_ > 0) return;

@@ -1,6 +1,7 @@
 // How a wait inside the library is cut short from Python.
 #pragma once
 
+#include <exception>
 #include <optional>
 #include <stop_token>
 #include <tensact/actors/executor.hpp>
@@ -12,18 +13,19 @@ namespace tensact::python {
 class Cancellation {
  public:
   explicit Cancellation(std::stop_source source) : source_(std::move(source)) {}
-  /// For the main thread, with the GIL. While it lives, SIGINT requests the stop, and then reaches Python as usual. The
-  /// caller can't watch for that itself, as it runs kernels while it waits.
+  /// For the main thread, with the GIL. While it lives, SIGINT requests the stop, for which the caller can't watch, as
+  /// it runs kernels. The signal then reaches Python: at once if the call fails, and otherwise a moment later or with
+  /// the next call, since a KeyboardInterrupt would take the place of the result.
   Cancellation();
   Cancellation(const Cancellation&) = delete;
   Cancellation& operator=(const Cancellation&) = delete;
-  ~Cancellation() { unhook(); }
+  ~Cancellation() { unhook(std::uncaught_exceptions() == 0); }
 
   RunOptions options(std::optional<double> timeout_seconds) const;
   void request() const { source_.request_stop(); }
 
  private:
-  void unhook();
+  void unhook(bool has_result);
 
   std::stop_source source_;
   bool hooked_ = false;

@@ -4,6 +4,7 @@ test_programs += {'actors': {
     'checkpoint_test.cpp',
     'control_flow_test.cpp',
     'debugging_test.cpp',
+    'effects_test.cpp',
     'executor_test.cpp',
     'failure_test.cpp',
     'gpu_test.cpp',

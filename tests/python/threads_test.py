@@ -99,6 +99,29 @@ except KeyboardInterrupt as interrupt:
     assert programs.finish(process).stdout == "None 42\n"
 
 
+def test_ctrl_c_that_comes_too_late_for_a_run_lets_its_result_be_stored(programs):
+    source = """
+import os, signal, threading, time
+import numpy as np
+import tensact as ta
+
+g = ta.Graph()
+ex = ta.Executor(g, threads=3)
+began, items = g.queue("began", 1, ta.int64, []), g.queue("items", 1, ta.int64, [])
+x = ta.after(items.enqueue(7), g.constant(np.eye(600, dtype="f4")))
+y = ta.after(began.enqueue(ta.sum(x).astype(ta.int64)), x)
+slow, heard = ta.sum(y @ y @ y @ y), began.dequeue()
+threading.Thread(target=lambda: (ex.run(heard), os.kill(os.getpid(), signal.SIGINT))).start()
+got = []
+try:
+    got.append(ex.run(slow))
+    time.sleep(60)
+except KeyboardInterrupt:
+    print(int(got[0]), ex.run(items.size()))
+"""
+    assert programs.run(programs.write(source)).stdout == "600 1\n"
+
+
 def test_the_users_own_handler_decides_whether_a_run_is_cancelled(programs):
     ending = """
 def handler(number, frame):

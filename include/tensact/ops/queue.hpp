@@ -1,5 +1,5 @@
 // Queues pass items from run to run, and from task to task. Each is an actor, and its ops wait without holding a
-// thread. A run that is cancelled or times out while it waits takes no item and adds none.
+// thread. An enqueue or a dequeue that is cancelled or times out has moved no item; see `RunOptions`.
 #pragma once
 
 #include <cstdint>

@@ -49,6 +49,7 @@ class ScriptedTask final : public Recorder<MemberPort>, WorkerPort, HolderPort {
   void apply(const Commit& commit) override { note("apply", commit.version); }
   void pin(SnapshotId snapshot) override { note("pin", snapshot); }
   void unpin(SnapshotId snapshot) override { note("unpin", snapshot); }
+  void inspect() override { effects_ += "inspect;"; }
 
   std::string effects_;
 };
@@ -90,6 +91,9 @@ BOOST_AUTO_TEST_CASE(a_snapshot_is_pinned_exactly_between_two_commits) {
   BOOST_TEST(ps.effects() == "pin 5;apply 1;");
   BOOST_TEST(ps.take<Flushed>("chief").empty());
   ps.member.holder().applied(1);
+  BOOST_TEST(ps.effects() == "inspect;");
+  BOOST_TEST(ps.take<Flushed>("chief").empty());
+  ps.member.holder().inspected(1);
   BOOST_TEST(ps.take<Flushed>("chief").size() == 1);
 }
 

@@ -206,6 +206,25 @@ BOOST_AUTO_TEST_CASE(an_interrupt_with_a_holder_missing_ends_at_once) {
   BOOST_TEST(job.saves.empty());
 }
 
+BOOST_AUTO_TEST_CASE(a_batch_that_is_not_finite_ends_the_job_after_the_running_save_and_with_no_other) {
+  ScriptedJob job({.replication = {.ps = 2},
+                   .workload = {.examples_per_epoch = 2, .batch_size = 1, .epochs = 4},
+                   .checkpoints = true});
+  job.start();
+  run_steps(job, 2);
+  job.coordinator.request_checkpoint();
+  run_steps(job, 1);
+  const Lease lease = job.take_one<Lease>("worker:0");
+  job.tell("ps:1", Staged{.attempt = lease.attempt, .not_finite = "the gradient of 'w'"});
+  job.tell("ps:0", Staged{.attempt = lease.attempt, .loss = 1});
+  BOOST_TEST(job.take<Commit>("ps:0").size() == 3);
+  job.tell_from_holders(Flushed{});
+  BOOST_TEST(!job.outcome);
+  job.coordinator.saved(job.saves.at(0).first, job.now);
+  job.check_ended(Outcome::Kind::failed, {"step 4, in batch 3 (number 1 of epoch 1", "the gradient of 'w' is not"});
+  BOOST_TEST(job.saves.size() == 1);
+}
+
 BOOST_AUTO_TEST_CASE(a_failed_last_save_fails_the_job) {
   ScriptedJob job({.workload = epoch_of(1), .checkpoints = true});
   job.start();

@@ -97,7 +97,7 @@ BOOST_AUTO_TEST_CASE(an_async_worker_sees_its_own_commits_and_gets_no_lease_past
   BOOST_TEST(job.reports.at(2).staleness == std::vector<std::int64_t>{2});
 }
 
-BOOST_AUTO_TEST_CASE(the_last_batches_of_an_async_job_are_not_stale) {
+BOOST_AUTO_TEST_CASE(two_async_workers_are_stale_by_one_step_up_to_the_last_batch) {
   ScriptedJob job({{.mode = Mode::async, .workers = 2}, epoch_of(500)});
   job.start();
   for (int round = 0; round < 500; ++round) {
@@ -106,7 +106,7 @@ BOOST_AUTO_TEST_CASE(the_last_batches_of_an_async_job_are_not_stale) {
     }
   }
   BOOST_REQUIRE(job.reports.size() == 500);
-  for (std::size_t step = 1; step < 500; ++step) BOOST_TEST(job.reports[step].staleness.at(0) == (step < 495 ? 1 : 0));
+  for (std::size_t step = 1; step < 500; ++step) BOOST_TEST(job.reports[step].staleness.at(0) == 1);
 }
 
 BOOST_AUTO_TEST_CASE(bounded_workers_stop_at_the_bound_until_the_slow_one_finishes_or_expires) {

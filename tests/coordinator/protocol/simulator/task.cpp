@@ -187,6 +187,11 @@ void Task::pin(SnapshotId snapshot) {
 
 void Task::unpin(SnapshotId snapshot) { snapshots_.erase(snapshot); }
 
+void Task::inspect() {
+  after(world_.chance.up_to(world_.scenario.apply_time),
+        [this, generation = member_.generation()] { member_.holder().inspected(generation); });
+}
+
 void Task::restore(Generation generation, Weights weights, const Answer& answer) {
   if (generation == member_.generation()) weights_ = weights;
   read_weights(generation, answer);

@@ -57,6 +57,7 @@ class Task final : public Process, MemberPort, WorkerPort, HolderPort {
   void apply(const Commit& commit) override;
   void pin(SnapshotId snapshot) override;
   void unpin(SnapshotId snapshot) override;
+  void inspect() override;
 
   void tick();
   void tell(const std::string& peer, std::function<void(Task&)> message);
