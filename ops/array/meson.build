@@ -12,4 +12,4 @@ library_sources += files(
   'take.cpp',
   'window.cpp',
 )
-isa_sources += files('bfloat16_loops.cpp', 'random_loops.cpp')
+isa_sources += files('bfloat16_loops.cpp', 'finite_loops.cpp', 'random_loops.cpp')

@@ -158,7 +158,8 @@ class Executor(_Resource):
         other thread may write to it until this returns.
 
         Other threads run meanwhile. Ctrl-C cancels it, and after `timeout` seconds it raises `DeadlineExceeded`. Either
-        way, the writes that had finished stay.
+        way it leaves variables and queues as they were. A run that has already written or enqueued gets a short time to
+        succeed instead, and if it still fails, its changes stay.
         """
         values: list[Value] = []
         _collect(fetches, values)

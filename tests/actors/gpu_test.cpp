@@ -3,10 +3,12 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <map>
 #include <random>
 #include <tensact/tensact.hpp>
 #include <thread>
 
+#include "actors/divergence.hpp"
 #include "actors/gpu/mirrors.hpp"
 #include "actors/gpu/stretches.hpp"
 #include "actors/placement.hpp"
@@ -315,7 +317,7 @@ BOOST_AUTO_TEST_CASE(the_first_nan_on_a_device_is_traced_to_its_op) {
   BOOST_TEST(executor.run(y, {{x, ramp({2}, 1)}}).values<float>()[0] == 1);
 }
 
-BOOST_AUTO_TEST_CASE(the_loss_and_the_first_bucket_leave_before_the_backward_pass_is_over) {
+BOOST_AUTO_TEST_CASE(a_step_with_mirrors_is_one_stretch_that_fills_the_buckets_and_checks_each_gradient) {
   using namespace detail;
   const Value x = graph.placeholder("x", float32, {8, 400});
   const Value loss = mean(dense(tanh(dense(x, 400, "first")), 400, "second"));
@@ -328,15 +330,14 @@ BOOST_AUTO_TEST_CASE(the_loss_and_the_first_bucket_leave_before_the_backward_pas
   Program program = extract_program(GraphStore::of(graph), std::array{GraphStore::port_of(x)}, {&fetch, 1});
   program = place(use_mirrors(program, choose_mirrors(step, topology), topology), layout, topology);
 
-  std::string order;
+  std::map<const Op*, int> counts;
   for (const Node& node : form_stretches(optimize(program), topology, true).nodes) {
     BOOST_TEST((node.device == "worker:0" || node.op == &constant_op), node.op->name << " is on " << node.device);
-    if (node.op == &bucket_op) order += node.attributes.find("bucket") != nullptr ? "bucket " : "loss ";
-    if (node.op == &stretch_op && node.attributes.get<std::string>("name").find("matmul") != std::string::npos) {
-      order += "products ";
-    }
+    ++counts[node.op];
   }
-  BOOST_TEST(order == "products loss products bucket products bucket ");
+  BOOST_TEST(counts[&stretch_op] == 1);
+  BOOST_TEST(counts[&bucket_op] == 2);
+  BOOST_TEST(counts[&report_sum_op] == 4);
 }
 
 BOOST_AUTO_TEST_CASE(no_write_is_lost_when_threads_run_at_once) {

@@ -3,6 +3,7 @@ test_programs += {'jobs': {
     'checkpoints_test.cpp',
     'cluster_file_test.cpp',
     'devices_test.cpp',
+    'divergence_test.cpp',
     'harness.cpp',
     'recovery_test.cpp',
     'refusals_test.cpp',
