@@ -209,8 +209,8 @@ FileResult write_predictions(const Predictor& predictor, const std::filesystem::
       throw Error("can't write the predictions");
     }
   };
-  FileResult result =
-      predictor.run_file(data, [&](const auto& outputs) { write(format.batch(outputs)); }, options.batch_size);
+  FileResult result = predictor.run_file(data, [&](const auto& outputs) { write(format.batch(outputs)); },
+                                         options.batch_size, {options.header, options.encoding, options.decimal});
   write(format.end(result));
   if (file) file->commit();
   if (result.accuracy) {

@@ -122,14 +122,19 @@ std::vector<Tensor> Predictor::run(const std::vector<Tensor>& inputs, const RunO
 
 std::vector<Tensor> Predictor::run_cells(std::span<const std::string> names, std::span<const std::string> cells,
                                          std::vector<std::string>* notes) const {
-  return run(detail::inputs_from(detail::mapping_for(info()).encode(names, cells, notes).features, info()));
+  return run_cells(names, cells, {}, notes);
+}
+
+std::vector<Tensor> Predictor::run_cells(std::span<const std::string> names, std::span<const std::string> cells,
+                                         std::span<const double> numbers, std::vector<std::string>* notes) const {
+  return run(detail::inputs_from(detail::mapping_for(info()).encode(names, cells, numbers, notes).features, info()));
 }
 
 FileResult Predictor::run_file(const std::filesystem::path& data,
-                               const std::function<void(const std::vector<Tensor>&)>& take,
-                               std::int64_t batch_size) const {
+                               const std::function<void(const std::vector<Tensor>&)>& take, std::int64_t batch_size,
+                               const ReadOptions& options) const {
   if (batch_size < 1) fail("the batch size must be at least 1, not {}", batch_size);
-  const std::unique_ptr<detail::RowSource> source = detail::open_rows(data, info());
+  const std::unique_ptr<detail::RowSource> source = detail::open_rows(data, info(), options);
   FileResult result;
   Score score;
   while (const std::optional<detail::Rows> rows = source->next(batch_size)) {

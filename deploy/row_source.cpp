@@ -60,8 +60,8 @@ bool has_own_mapping(const ModelInfo& model) {
 
 class TableRows final : public RowSource {
  public:
-  TableRows(const std::filesystem::path& data, const ModelInfo& model)
-      : name_(data), model_(model), reader_(data, mapping_for(model)) {}
+  TableRows(const std::filesystem::path& data, const ModelInfo& model, const ReadOptions& options)
+      : name_(data), model_(model), reader_(data, mapping_for(model), options) {}
 
   std::optional<Rows> next(std::int64_t max_rows) override {
     const std::optional<EncodedRows> rows = reader_.next(max_rows);
@@ -201,11 +201,12 @@ class ArrayRows final : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> open_rows(const std::filesystem::path& data, const ModelInfo& model) {
+std::unique_ptr<RowSource> open_rows(const std::filesystem::path& data, const ModelInfo& model,
+                                     const ReadOptions& options) {
   if (model.inputs.empty()) fail("the model has no input, so it can't read {}", data.string());
   if (reads_text(model)) return std::make_unique<TextRows>(data, *model.vocabulary, model.inputs[0].name == "words");
   if (!has_own_mapping(model) && tabular::is_array_file(data)) return std::make_unique<ArrayRows>(data, model.inputs);
-  return std::make_unique<TableRows>(data, model);
+  return std::make_unique<TableRows>(data, model, options);
 }
 
 Mapping mapping_for(const ModelInfo& model) {

@@ -27,7 +27,8 @@ class RowSource {
 };
 
 /// `model` must outlive the source.
-std::unique_ptr<RowSource> open_rows(const std::filesystem::path& data, const ModelInfo& model);
+std::unique_ptr<RowSource> open_rows(const std::filesystem::path& data, const ModelInfo& model,
+                                     const ReadOptions& options);
 
 /// How a table's rows become the model's inputs: its own mapping, or else one that takes numbers as they are. Throws
 /// if a table can't feed this model.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 #include "formats/load_report.hpp"
 #include "ops/dispatch.hpp"
@@ -16,10 +17,19 @@ constexpr std::array feature_names{"x"sv, "features"sv, "data"sv, "images"sv, "i
 constexpr std::array label_names{"labels"sv, "label"sv, "targets"sv, "target"sv, "y"sv, "arr_1"sv};
 constexpr std::size_t block_bytes = std::size_t{2} << 20;
 
-void put_numbers(const Tensor& block, std::size_t row, std::span<Cell> cells) {
+/// `digits` holds the text of integers that are too long for a double, until the next call.
+void put_numbers(const Tensor& block, std::size_t row, std::span<Cell> cells, std::deque<std::string>& digits) {
+  digits.clear();
   dispatch(block.dtype(), [&]<class T> {
     const T* values = block.values<T>().data() + (row * cells.size());
-    for (Cell& cell : cells) cell.number = static_cast<double>(*values++);
+    for (Cell& cell : cells) {
+      const T value = *values++;
+      cell.number = static_cast<double>(value);
+      if constexpr (std::is_same_v<T, std::int64_t>) {
+        cell.text = {};
+        if (std::abs(cell.number) >= first_inexact_integer) cell.text = digits.emplace_back(std::to_string(value));
+      }
+    }
   });
 }
 
@@ -56,12 +66,13 @@ class TensorRows final : public NumberedRows {
 
   bool next() override {
     if (row_ + 1 >= count_) return false;
-    put_numbers(tensor_, static_cast<std::size_t>(++row_), cells_);
+    put_numbers(tensor_, static_cast<std::size_t>(++row_), cells_, digits_);
     return true;
   }
 
  private:
   Tensor tensor_;
+  std::deque<std::string> digits_;
 };
 
 /// Arrays side by side.
@@ -115,6 +126,7 @@ class ArrayRows final : public NumberedRows {
     std::size_t width;
     Tensor numbers;
     std::vector<std::string> texts;
+    std::deque<std::string> digits;
 
     void load(std::int64_t first, std::int64_t count) {
       if (array.is_text()) {
@@ -124,8 +136,8 @@ class ArrayRows final : public NumberedRows {
       }
     }
 
-    void put(std::size_t row, std::span<Cell> cells) const {
-      if (!array.is_text()) put_numbers(numbers, row, cells);
+    void put(std::size_t row, std::span<Cell> cells) {
+      if (!array.is_text()) put_numbers(numbers, row, cells, digits);
       for (std::size_t i = 0; array.is_text() && i < width; ++i) cells[i].text = texts[(row * width) + i];
     }
   };

@@ -1,12 +1,14 @@
 #include "formats/data/arrays.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <tensact/formats/idx.hpp>
 
 #include "formats/data/cells.hpp"
-#include "formats/data/transcoder.hpp"
 #include "formats/input_stream.hpp"
 #include "formats/npy.hpp"
 #include "ops/failure.hpp"
@@ -15,6 +17,19 @@ namespace tensact::detail::tabular {
 namespace {
 
 constexpr std::string_view npy_suffix = ".npy";
+
+/// NumPy's strings are code points of four bytes each, up to a zero. None if one is no character.
+std::optional<std::string> from_code_points(std::string_view padded) {
+  std::string text;
+  for (utf8proc_int32_t point = 0; padded.size() >= sizeof point; padded.remove_prefix(sizeof point)) {
+    std::memcpy(&point, padded.data(), sizeof point);
+    if (point == 0) break;
+    if (!utf8proc_codepoint_valid(point)) return std::nullopt;
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(point, bytes.data()));
+  }
+  return text;
+}
 
 bool starts_archive(std::string_view start) { return start.starts_with("PK\3\4") || start.starts_with("PK\5\6"); }
 
@@ -98,13 +113,18 @@ Tensor StoredArray::rows(std::int64_t first, std::int64_t count) const {
 std::vector<std::string> StoredArray::text_rows(std::int64_t first, std::int64_t count) const {
   const std::vector<std::byte> stored = stored_rows(first, count);
   const bool is_unicode = layout_.raw.type->bytes == 4;
-  Transcoder utf32("UTF-32LE", 4);
   std::vector<std::string> texts;
   texts.reserve(stored.size() / layout_.text_bytes);
   for (std::size_t at = 0; at < stored.size(); at += layout_.text_bytes) {
     const std::string_view padded(reinterpret_cast<const char*>(&stored[at]), layout_.text_bytes);
-    const std::string text = is_unicode ? utf32.convert(padded) : as_utf8(padded);
-    texts.emplace_back(trimmed(std::string_view(text).substr(0, text.find('\0'))));
+    const std::optional<std::string> text =
+        is_unicode ? from_code_points(padded) : std::string(padded.substr(0, padded.find('\0')));
+    if (!text || !is_utf8(*text)) {
+      fail("{}: row {} (from 0) has a string that is not {}", source(),
+           first + (static_cast<std::int64_t>(at) / (std::ssize(stored) / count)),
+           is_unicode ? "Unicode" : "UTF-8; save numpy.char.decode(array, encoding) instead");
+    }
+    texts.emplace_back(trimmed(*text));
   }
   return texts;
 }

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "formats/data/transcoder.hpp"
 #include "formats/load_report.hpp"
 
 namespace tensact::detail::tabular {
@@ -104,6 +103,12 @@ std::string number_text(double number) {
   return fmt::format("{}", number);
 }
 
+bool is_ascii(std::string_view text) {
+  unsigned bits = 0;
+  for (const char c : text) bits |= static_cast<unsigned char>(c);
+  return bits < 0x80;
+}
+
 /// In Unicode's composed form, after utf8proc's further `options`. What is not UTF-8 stays as it is.
 std::string composed(std::string_view text, int options = 0) {
   // Sorting a run of accents takes quadratic time, and no name or category is so long.
@@ -117,15 +122,13 @@ std::string composed(std::string_view text, int options = 0) {
                   : std::string(reinterpret_cast<const char*>(mapped), static_cast<std::size_t>(size));
 }
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    utf8proc_int32_t character = 0;
-    const auto size =
-        utf8proc_iterate(reinterpret_cast<const std::uint8_t*>(text.data()), std::ssize(text), &character);
-    if (size < 0) return false;
-    text.remove_prefix(static_cast<std::size_t>(size));
-  }
-  return true;
+/// With a decimal point, and without a fraction of zeros.
+std::string plain_spelling(std::string_view number) {
+  std::string plain(number);
+  std::ranges::replace(plain, ',', '.');
+  const std::size_t last = plain.find_last_not_of('0');
+  if (last != std::string::npos && plain[last] == '.') plain.erase(last);
+  return plain;
 }
 
 }  // namespace
@@ -143,7 +146,12 @@ Reading read_text(std::string_view text) {
   return {.is_text = !text.empty() && std::ranges::none_of(empty_markers, is_marker)};
 }
 
-std::string category_of(const Cell& cell) {
+std::string category_as_written(const Cell& cell) {
+  if (!cell.text.empty()) return composed(cell.text);
+  return std::isnan(cell.number) ? std::string() : number_text(at_table_precision(cell.number));
+}
+
+std::string category_by_value(const Cell& cell) {
   const Reading reading = read_cell(cell);
   if (reading.is_empty()) return {};
   if (cell.text.empty()) return number_text(reading.point);
@@ -153,9 +161,16 @@ std::string category_of(const Cell& cell) {
   return cell.text.find('.') == std::string_view::npos ? std::string(cell.text) : number_text(reading.point);
 }
 
+bool is_respelling(std::string_view cell, std::string_view category) {
+  const auto is_scientific = [](std::string_view number) {
+    return number.find_first_of(".,") < number.find_first_of("eE") && number.find_first_of("eE") != std::string::npos;
+  };
+  return is_scientific(cell) || is_scientific(category) || plain_spelling(cell) == plain_spelling(category);
+}
+
 void sort_categories(std::vector<std::string>& categories) {
   std::ranges::sort(categories);
-  const auto value = [](const std::string& category) { return read_text(category).point; };
+  const auto value = [](const std::string& category) { return read_text(category).value(); };
   if (std::ranges::none_of(categories, [&](const std::string& category) { return std::isnan(value(category)); })) {
     std::ranges::stable_sort(categories, {}, value);
   }
@@ -187,16 +202,15 @@ std::string folded(std::string_view name) {
   return result;
 }
 
-bool is_ascii(std::string_view text) {
-  unsigned bits = 0;
-  for (const char c : text) bits |= static_cast<unsigned char>(c);
-  return bits < 0x80;
-}
-
-std::string as_utf8(std::string_view text) {
-  if (is_utf8(text)) return std::string(text);
-  static thread_local Transcoder transcoder("WINDOWS-1252", 1);
-  return transcoder.convert(text);
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    utf8proc_int32_t character = 0;
+    const auto size =
+        utf8proc_iterate(reinterpret_cast<const std::uint8_t*>(text.data()), std::ssize(text), &character);
+    if (size < 0) return false;
+    text.remove_prefix(static_cast<std::size_t>(size));
+  }
+  return true;
 }
 
 }  // namespace tensact::detail::tabular

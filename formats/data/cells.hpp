@@ -6,6 +6,7 @@
 #include <limits>
 #include <string>
 #include <string_view>
+#include <tensact/formats/mapping.hpp>
 #include <vector>
 
 namespace tensact::detail::tabular {
@@ -16,10 +17,10 @@ inline constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 struct Cell {
   std::string_view text;
   double number = no_number;
+  bool is_quoted = false;
 };
 
-/// The decimal mark. The other one may group thousands.
-enum class Mark : std::uint8_t { point, comma };
+using Mark = DecimalMark;
 
 /// A cell's value under each mark, or NaN where it has none. Values below 2^24 are rounded to float32, so that they
 /// are the same in text and in arrays of either precision. Those beyond float32 are infinite.
@@ -32,6 +33,8 @@ struct Reading {
   bool is_empty() const { return !is_text && !is_number(); }
   bool is_infinite() const { return std::isinf(point) || std::isinf(comma); }
   double under(Mark mark) const { return mark == Mark::point ? point : comma; }
+  /// Under a mark that fits, and of two, the point.
+  double value() const { return std::isnan(point) ? comma : point; }
 };
 
 Reading read_text(std::string_view text);
@@ -48,9 +51,23 @@ inline Reading read_cell(const Cell& cell) {
   return {number, number};
 }
 
-/// The cell as a category or a class, in which 1, 1.0 and 1,0 are the same, and so are both forms of an accent. Empty
-/// for an empty cell.
-std::string category_of(const Cell& cell);
+/// How Python writes an empty cell. It is one among numbers, and elsewhere a word like any other.
+inline bool is_none(std::string_view text) { return text == "None"; }
+/// As in 007 and 038.1.
+inline bool has_leading_zero(std::string_view text) {
+  return text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+}
+/// From here on, a double lacks some whole numbers.
+inline constexpr double first_inexact_integer = 0x1p53;
+
+/// The cell as a category or a class. Only both forms of an accent are the same. Empty for a blank cell, but not for
+/// NA.
+std::string category_as_written(const Cell& cell);
+/// The same where 1, 1.0 and 1,0 are one category, and NA is empty.
+std::string category_by_value(const Cell& cell);
+/// Whether saving a table in another way could turn one of these equal numbers into the other: 3 and 3.0, or 2.5, 2,5
+/// and 2.5e+00, but neither 2.1 and 2.10 nor 7 and 007.
+bool is_respelling(std::string_view cell, std::string_view category);
 /// By value if all are numbers, and otherwise by their bytes.
 void sort_categories(std::vector<std::string>& categories);
 /// For a message.
@@ -59,8 +76,6 @@ std::string excerpt_of(const Cell& cell);
 std::string_view trimmed(std::string_view text);
 /// What names share that differ only in letter case, Unicode form or the spaces between their words.
 std::string folded(std::string_view name);
-bool is_ascii(std::string_view text);
-/// Text that is not UTF-8 is taken as Windows-1252, which covers Latin-1.
-std::string as_utf8(std::string_view text);
+bool is_utf8(std::string_view text);
 
 }  // namespace tensact::detail::tabular

@@ -41,14 +41,43 @@ class Moments {
   bool only_bytes_ = true;
 };
 
+/// Whether numbers are written as codes are: only in digits, and with leading zeros or too many digits for a double.
+class CodeEvidence {
+ public:
+  void add(const Cell& cell, const Reading& reading) {
+    if (!only_digits_) return;
+    only_digits_ = std::ranges::all_of(cell.text, [](char c) { return c >= '0' && c <= '9'; });
+    if (cell.text.empty()) return;
+    shortest_ = std::min(shortest_, cell.text.size());
+    if (has_leading_zero(cell.text)) longest_padded_ = std::max(longest_padded_, cell.text.size());
+    has_long_ = has_long_ || reading.point >= first_inexact_integer;
+  }
+
+  /// Months and hours are numbers, though they are padded to two digits.
+  bool looks_like_codes() const {
+    return only_digits_ && (has_long_ || longest_padded_ > 2 || longest_padded_ > shortest_);
+  }
+
+ private:
+  bool only_digits_ = true;
+  bool has_long_ = false;
+  std::size_t shortest_ = std::string::npos;
+  std::size_t longest_padded_ = 0;
+};
+
 struct ColumnSurvey {
   /// Numbers count as text.
   bool as_text = false;
+  /// `--categorical` names it, so a word such as NA may be a category.
+  bool is_categorical = false;
   std::int64_t numbers = 0;
   std::int64_t texts = 0;
-  /// As `Rows::quote` gives it.
+  /// Those of `texts` that are None.
+  std::int64_t nones = 0;
+  /// As `Rows::quote` gives it, and other than None.
   std::string first_text;
   MarkEvidence evidence;
+  CodeEvidence codes;
   /// Of the training rows, under each `Mark`.
   std::array<Moments, 2> moments;
   double last_number = 0;
@@ -57,12 +86,17 @@ struct ColumnSurvey {
   /// Each with whether a training row has it. They are dropped once there are too many, or one is too long.
   std::unordered_map<std::string, bool> categories;
   bool is_free_text = false;
+  /// Among number codes, NA is an empty cell unless it has quotes.
+  bool keeps_empty_words = false;
 
   /// Returns by how many `categories` has grown.
   std::int64_t add(const Rows& rows, std::size_t column, bool trains) {
-    const Reading reading = read_cell(rows.cells()[column]);
-    if (reading.is_empty()) return 0;
+    const Cell& cell = rows.cells()[column];
+    const Reading reading = read_cell(cell);
+    if (reading.is_empty() && (!is_categorical || cell.text.empty())) return 0;
+    if (reading.is_text || (reading.is_empty() && cell.is_quoted)) keeps_empty_words = true;
     if (reading.is_text || as_text) return add_text(rows, column, trains);
+    codes.add(cell, reading);
     evidence.add(rows, column, reading);
     if (numbers++ > 0 && reading.point == last_number + 1) ++steps_of_one;
     last_number = reading.point;
@@ -78,7 +112,7 @@ struct ColumnSurvey {
   std::vector<std::string> training_categories() const {
     std::vector<std::string> names;
     for (const auto& [name, trains] : categories) {
-      if (trains) names.push_back(name);
+      if (trains && (keeps_empty_words || !read_text(name).is_empty())) names.push_back(name);
     }
     sort_categories(names);
     return names;
@@ -86,10 +120,15 @@ struct ColumnSurvey {
 
  private:
   std::int64_t add_text(const Rows& rows, std::size_t column, bool trains) {
-    if (texts++ == 0) first_text = rows.quote(column);
+    ++texts;
+    if (is_none(rows.cells()[column].text)) {
+      ++nones;
+    } else if (first_text.empty()) {
+      first_text = rows.quote(column);
+    }
     if (is_free_text) return 0;
     const std::int64_t before = std::ssize(categories);
-    const std::string category = category_of(rows.cells()[column]);
+    const std::string category = category_as_written(rows.cells()[column]);
     bool& in_training = categories[category];
     in_training = in_training || trains;
     is_free_text = categories.size() > max_categories || category.size() > max_category_bytes;

@@ -1,4 +1,4 @@
-// Works out, from the start of a CSV file, what parts its cells and where its header and its data begin.
+// Works out, for a CSV file, what parts its cells and where its header and its data begin.
 #pragma once
 
 #include <cstdint>

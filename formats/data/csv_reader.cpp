@@ -1,7 +1,7 @@
 #include "formats/data/csv_reader.hpp"
 
 #include <algorithm>
-#include <span>
+#include <utility>
 
 #include "formats/data/rows.hpp"
 #include "ops/failure.hpp"
@@ -9,57 +9,44 @@
 namespace tensact::detail::tabular {
 namespace {
 
-constexpr std::size_t block_bytes = std::size_t{64} << 10;
-constexpr std::string_view byte_order_mark = "\ufeff";
-
 bool is_line_end(int c) { return c == '\n' || c == '\r'; }
 
 }  // namespace
 
-CsvReader::CsvReader(const std::filesystem::path& path, char delimiter) : input_(path), delimiter_(delimiter) {
+CsvReader::CsvReader(const std::filesystem::path& path, char delimiter, std::string_view encoding)
+    : input_(path, encoding), delimiter_(delimiter) {
   read_start();
 }
 
 void CsvReader::read_start() {
-  block_ = read_block();
-  if (block_.starts_with("\xff\xfe") || block_.starts_with("\xfe\xff")) {
-    block_ = utf16_.emplace(block_[0] == '\xff' ? "UTF-16LE" : "UTF-16BE", 2).convert(block_);
-  }
-  if (block_.starts_with(byte_order_mark)) at_ = byte_order_mark.size();
-
-  std::string_view line = std::string_view(block_).substr(at_);
+  peek();
+  std::string_view line = block_;
   line = line.substr(0, line.find_first_of("\r\n"));
   const std::size_t line_bytes = line.size();
   if (line.size() > 2 && line.starts_with('"') && line.ends_with('"')) line = line.substr(1, line.size() - 2);
   if (line.size() == 5 && (line.starts_with("sep=") || line.starts_with("SEP=")) && line[4] != '"') {
     delimiter_ = line[4];
-    at_ += line_bytes;
+    at_ = line_bytes;
+    take_line_end();
+    ++row_;
   }
 }
 
-std::string CsvReader::read_block() {
-  std::string block(std::min<std::uint64_t>(block_bytes, input_.max_size()), '\0');
-  block.resize(input_.read(std::as_writable_bytes(std::span(block))));
-  if (!utf16_) return block;
-  block = utf16_->convert(block);
-  if (block.empty() && utf16_->is_inside_character()) {
-    refuse("the UTF-16 text stops inside a character; is it cut short?");
+int CsvReader::peek(std::size_t ahead) {
+  while (at_ + ahead >= block_.size()) {
+    const std::string_view more = input_.next();
+    if (more.empty()) return end_of_file;
+    block_.erase(0, std::exchange(at_, 0)).append(more);
   }
-  return block;
-}
-
-int CsvReader::peek() {
-  if (at_ == block_.size()) {
-    block_ = read_block();
-    at_ = 0;
-  }
-  return block_.empty() ? end_of_file : static_cast<unsigned char>(block_[at_]);
+  return static_cast<unsigned char>(block_[at_ + ahead]);
 }
 
 bool CsvReader::take_line_end() {
   const int first = peek();
   if (!is_line_end(first)) return false;
   ++at_;
+  // Python's csv module writes CR CR LF on Windows, unless its file was opened with newline="".
+  if (first == '\r' && peek() == '\r' && peek(1) == '\n') ++at_;
   if (first == '\r' && peek() == '\n') ++at_;
   ++line_;
   return true;
@@ -70,16 +57,14 @@ void CsvReader::copy_until(char stop) {
     const char* const start = block_.data() + at_;
     const char* const limit = block_.data() + block_.size();
     const char* end = start;
-    while (end != limit && *end != stop && *end != '\n' && *end != '\r' && *end != '\0') ++end;
+    while (end != limit && *end != stop && *end != '\n' && *end != '\r') ++end;
     text_.append(start, static_cast<std::size_t>(end - start));
     at_ += static_cast<std::size_t>(end - start);
     if (text_.size() > max_row_bytes) {
       refuse(fmt::format("the row is longer than the limit of {} bytes{}", max_row_bytes,
                          stop == '"' ? "; is a closing quote missing?" : ""));
     }
-    if (end == limit) continue;
-    if (*end == '\0') refuse("there is a zero byte, so this is not CSV, TSV, .npy or .npz");
-    return;
+    if (end != limit) return;
   }
 }
 
@@ -90,6 +75,7 @@ void CsvReader::read_quoted() {
     if (peek() == end_of_file) refuse("the quote that opens this cell is never closed");
     if (take_line_end()) {
       text_ += '\n';
+      spans_lines_ = true;
       continue;
     }
     ++at_;
@@ -111,7 +97,8 @@ void CsvReader::read_quoted() {
 void CsvReader::read_cell() {
   if (ends_.size() == max_columns) refuse(fmt::format("a table may have {} columns at most", max_columns));
   while (delimiter_ != ' ' && peek() == ' ') ++at_;
-  if (peek() == '"') {
+  quoted_.push_back(peek() == '"' ? 1 : 0);
+  if (quoted_.back() != 0) {
     read_quoted();
   } else {
     copy_until(delimiter_);
@@ -120,15 +107,6 @@ void CsvReader::read_cell() {
 }
 
 void CsvReader::finish_row() {
-  if (!is_ascii(text_)) {
-    std::string converted;
-    std::size_t start = 0;
-    for (std::size_t& end : ends_) {
-      converted += as_utf8(std::string_view(text_).substr(start, end - start));
-      start = std::exchange(end, converted.size());
-    }
-    text_ = std::move(converted);
-  }
   cells_.clear();
   std::size_t start = 0;
   for (const std::size_t end : ends_) {
@@ -137,17 +115,31 @@ void CsvReader::finish_row() {
   }
 }
 
+bool CsvReader::next_of_all() {
+  if (peek() == end_of_file) return false;
+  ++row_;
+  first_line_ = line_;
+  spans_lines_ = false;
+  text_.clear();
+  ends_.clear();
+  quoted_.clear();
+  for (read_cell(); !take_line_end() && peek() != end_of_file; read_cell()) ++at_;
+  finish_row();
+  return true;
+}
+
 bool CsvReader::next() {
-  while (peek() != end_of_file) {
-    ++row_;
-    first_line_ = line_;
-    text_.clear();
-    ends_.clear();
-    for (read_cell(); !take_line_end() && peek() != end_of_file; read_cell()) ++at_;
-    finish_row();
-    if (!std::ranges::all_of(cells_, &std::string_view::empty)) return true;
+  while (next_of_all()) {
+    if (!is_empty()) return true;
   }
   return false;
+}
+
+bool CsvReader::is_empty() const { return std::ranges::all_of(cells_, &std::string_view::empty); }
+
+std::string_view CsvReader::untrimmed(std::size_t column) const {
+  const std::size_t start = column == 0 ? 0 : ends_[column - 1];
+  return std::string_view(text_).substr(start, ends_[column] - start);
 }
 
 std::string CsvReader::row_name() const {

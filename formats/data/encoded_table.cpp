@@ -91,13 +91,14 @@ class RecordWriter {
   std::uint64_t hash_ = 0;
 };
 
-void write_records(Rows& rows, Encoder& encoder, std::size_t label_column, Splitter splitter, RecordWriter& kept,
-                   RecordWriter& held_out) {
+void write_records(Rows& rows, const Codebook& codebook, Encoder& encoder, const LabelRule& rule, Splitter splitter,
+                   RecordWriter& kept, RecordWriter& held_out) {
   LoadProgress progress("encoding", rows.header().source);
   std::int64_t count = 0;
   for (rows.rewind(); rows.next();) {
-    if (read_cell(rows.cells()[label_column]).is_empty()) continue;
-    const std::int64_t label = encoder.class_of(rows);
+    const std::string name = rule.class_of(rows.cells()[codebook.label()]);
+    if (name.empty()) continue;
+    const std::int64_t label = codebook.index_of(codebook.label(), name);
     if (label < 0) fail_as_changed(rows.header());
     RecordWriter& writer = splitter.holds_out(static_cast<std::size_t>(label)) ? held_out : kept;
     if (writer.is_full()) fail_as_changed(rows.header());
@@ -127,7 +128,8 @@ std::string overview(const std::filesystem::path& path, const Header& header, co
 }
 
 void encode_table(const std::filesystem::path& path, const TableOptions& options, ScratchFile& file) {
-  const Table table = open_table(path, {.label = options.label, .to_train = true});
+  const Table table = open_table(
+      path, {.label = options.label, .to_train = true, .options = {options.header, options.encoding, options.decimal}});
   const Header& header = table.rows->header();
   const Survey found = survey(table, options);
   const Codebook codebook(found.columns);
@@ -138,8 +140,10 @@ void encode_table(const std::filesystem::path& path, const TableOptions& options
                (static_cast<std::uint64_t>(found.train_rows + found.test_rows) * floats * sizeof(float)));
   RecordWriter train(file, floats, 0, found.train_rows);
   RecordWriter test(file, floats, found.train_rows, found.test_rows);
-  write_records(*table.rows, encoder, codebook.label(), Splitter(found.test_share), train, test);
-  if (table.test_rows != nullptr) write_records(*table.test_rows, encoder, codebook.label(), Splitter(0), test, test);
+  write_records(*table.rows, codebook, encoder, found.label_rule, Splitter(found.test_share), train, test);
+  if (table.test_rows != nullptr) {
+    write_records(*table.test_rows, codebook, encoder, found.label_rule, Splitter(0), test, test);
+  }
   if (!train.is_full() || !test.is_full()) fail_as_changed(header);
   const std::array hashes{train.flush(), test.flush(), hash_of_inputs(codebook)};
 
@@ -149,13 +153,15 @@ void encode_table(const std::filesystem::path& path, const TableOptions& options
   const std::string fingerprint =
       fmt::format("table of {} + {} rows, {} features, hash {:016x}", found.train_rows, found.test_rows,
                   codebook.features(), XXH3_64bits(hashes.data(), sizeof hashes));
-  write_summary(file,
-                {Mapping(found.columns).text(), found.train_rows, found.test_rows, fingerprint, printable(notes)});
+  write_summary(file, {Mapping(found.columns, header.separator).text(), found.train_rows, found.test_rows, fingerprint,
+                       printable(notes)});
 }
 
 /// It changes with the program, the files and the options.
 std::string tag_for(const std::filesystem::path& path, const TableOptions& options) {
   std::string key = fmt::format("{}\n{}\n{}\n", path.string(), options.label, options.test_share.value_or(-1));
+  key += fmt::format("{} {} {} {}\n", options.header ? static_cast<int>(*options.header) : -1, options.encoding,
+                     options.decimal ? static_cast<int>(*options.decimal) : -1, static_cast<int>(options.objective));
   for (const std::string& name : options.ignore) key += fmt::format("ignore {}\n", name);
   for (const std::string& name : options.categorical) key += fmt::format("categorical {}\n", name);
   for (const char* file : {"/proc/self/exe", path.c_str(), options.label.c_str()}) {

@@ -15,6 +15,8 @@ constexpr std::size_t max_mapped_categories = std::size_t{1} << 20;
 /// So that a wild number can't turn a model's sums into infinities.
 constexpr double max_feature = 1e9;
 
+bool may_separate(unsigned char c) { return c > 0 && c < 0x80 && c != '"' && c != '\n' && c != '\r'; }
+
 void check_column(const MappedColumn& column, std::size_t index) {
   const bool needs_categories = column.kind == Kind::category || column.kind == Kind::label;
   if (needs_categories == column.categories.empty()) {
@@ -27,7 +29,10 @@ void check_column(const MappedColumn& column, std::size_t index) {
 
 }  // namespace
 
-Codebook::Codebook(std::vector<MappedColumn> columns) : columns_(std::move(columns)) {
+Codebook::Codebook(std::vector<MappedColumn> columns, std::optional<char> separator)
+    : columns_(std::move(columns)), separator_(separator) {
+  if (separator && !may_separate(*separator))
+    fail("the separator of a mapping must be ASCII, and no quote or line end");
   if (columns_.size() > max_columns) fail("a mapping may have {} columns at most", max_columns);
   std::size_t categories = 0;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
@@ -41,6 +46,7 @@ Codebook::Codebook(std::vector<MappedColumn> columns) : columns_(std::move(colum
         fail("column {} of the mapping has an empty or repeated category: {}", i, excerpt(category));
       }
     }
+    if (column.as_written) index_numbers(i);
     if (column.kind == Kind::label) label_ = i;
     if (!column.is_input()) continue;
     inputs_.push_back(i);
@@ -60,6 +66,27 @@ void Codebook::check_names() const {
     if (name.empty() == has_names()) fail("the inputs of a mapping must all have names, or none");
     if (has_names() && !names.insert(name).second) fail("the mapping has two columns called {}", excerpt(name));
   }
+}
+
+void Codebook::index_numbers(std::size_t column) {
+  for (std::int64_t index = 0; const std::string& category : columns_[column].categories) {
+    if (const double value = read_text(category).value(); std::abs(value) < first_inexact_integer) {
+      const auto [entry, is_new] = numbers_.try_emplace({column, value}, index);
+      if (!is_new) entry->second = -1;
+    }
+    ++index;
+  }
+}
+
+std::int64_t Codebook::index_of(std::size_t column, const Cell& cell) const {
+  const MappedColumn& mapped = columns_[column];
+  if (!mapped.as_written) return index_of(column, category_by_value(cell));
+  if (const std::int64_t index = index_of(column, category_as_written(cell)); index >= 0) return index;
+  const double value = read_cell(cell).value();
+  const auto found = std::isnan(value) ? numbers_.end() : numbers_.find({column, value});
+  if (found == numbers_.end() || found->second < 0) return -1;
+  const std::string& category = mapped.categories[static_cast<std::size_t>(found->second)];
+  return cell.text.empty() || is_respelling(cell.text, category) ? found->second : -1;
 }
 
 std::int64_t Codebook::index_of(std::size_t column, std::string_view category) const {
@@ -89,7 +116,8 @@ void Codebook::unpack(std::span<const float> packed, std::span<float> features) 
 void Encoder::Tally::add(const Rows& rows, std::size_t column) {
   if (counts.empty()) {
     const Cell& cell = rows.cells()[column];
-    first = read_cell(cell).is_empty() ? rows.row_name() : fmt::format("{}, {}", rows.row_name(), excerpt_of(cell));
+    first =
+        category_as_written(cell).empty() ? rows.row_name() : fmt::format("{}, {}", rows.row_name(), excerpt_of(cell));
   }
   ++counts[column];
 }
@@ -111,10 +139,11 @@ void Encoder::Tally::report(const Header& header, std::string_view noun, std::st
 Encoder::Encoder(const Codebook& codebook, Binding binding) : codebook_(codebook), binding_(std::move(binding)) {}
 
 float Encoder::pack_number(const Rows& rows, std::size_t input) {
-  const Reading reading = read_cell(rows.cells()[binding_.inputs[input]]);
+  const Cell& cell = rows.cells()[binding_.inputs[input]];
+  const Reading reading = read_cell(cell);
   const double number = reading.under(binding_.marks[input]);
   if (!std::isfinite(number)) {
-    if (!reading.is_empty()) fail_as_changed(rows.header());
+    if (!reading.is_empty() && !is_none(cell.text)) fail_as_changed(rows.header());
     empty_numbers_.add(rows, binding_.inputs[input]);
     return 0;
   }
@@ -124,9 +153,10 @@ float Encoder::pack_number(const Rows& rows, std::size_t input) {
 }
 
 float Encoder::pack_category(const Rows& rows, std::size_t input) {
-  const std::string category = category_of(rows.cells()[binding_.inputs[input]]);
-  const std::int64_t index = codebook_.index_of(codebook_.inputs()[input], category);
-  if (index < 0) (category.empty() ? empty_categories_ : unknown_categories_).add(rows, binding_.inputs[input]);
+  const Cell& cell = rows.cells()[binding_.inputs[input]];
+  const std::int64_t index = codebook_.index_of(codebook_.inputs()[input], cell);
+  if (index < 0)
+    (read_cell(cell).is_empty() ? empty_categories_ : unknown_categories_).add(rows, binding_.inputs[input]);
   return static_cast<float>(index);
 }
 
@@ -139,9 +169,9 @@ void Encoder::pack(const Rows& rows, std::span<float> packed) {
 
 std::int64_t Encoder::class_of(const Rows& rows) {
   if (!binding_.label) return -1;
-  const std::string name = category_of(rows.cells()[*binding_.label]);
-  const std::int64_t index = codebook_.index_of(codebook_.label(), name);
-  if (index < 0 && !name.empty()) unknown_classes_.add(rows, *binding_.label);
+  const Cell& cell = rows.cells()[*binding_.label];
+  const std::int64_t index = codebook_.index_of(codebook_.label(), cell);
+  if (index < 0) (read_cell(cell).is_empty() ? empty_labels_ : unknown_classes_).add(rows, *binding_.label);
   return index;
 }
 
@@ -163,7 +193,8 @@ std::vector<std::string> Encoder::notes(const Header& header) const {
   empty_numbers_.report(header, "empty cell", "taken as the column's mean", notes);
   empty_categories_.report(header, "empty cell", "taken as no category", notes);
   unknown_categories_.report(header, "cell", "with a category that no training row has, taken as none", notes);
-  unknown_classes_.report(header, "label", "of a class that no training row has", notes);
+  empty_labels_.report(header, "empty label", "left out of the accuracy", notes);
+  unknown_classes_.report(header, "label", "of a class that no training row has, left out of the accuracy", notes);
   return notes;
 }
 

@@ -16,10 +16,22 @@ using detail::fail;
 using detail::JsonValue;
 using Kind = MappedColumn::Kind;
 
-constexpr std::int64_t version = 1;
+/// Version 2 adds `separator`, `decimal` and `compared`.
+constexpr std::int64_t newest_version = 2;
 constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 /// In the order of `Kind`.
 constexpr std::array<std::string_view, 4> kind_names{"number", "category", "label", "ignored"};
+
+/// In the order of `DecimalMark`.
+constexpr std::array<std::string_view, 2> mark_names{"point", "comma"};
+constexpr std::array<std::string_view, 2> comparison_names{"by value", "as written"};
+
+std::size_t choice_of(const JsonValue& value, const std::array<std::string_view, 2>& names) {
+  if (value.text() != names[0] && value.text() != names[1]) {
+    value.refuse(fmt::format(R"(expected "{}" or "{}")", names[0], names[1]));
+  }
+  return value.text() == names[0] ? 0 : 1;
+}
 
 std::string text_of(const MappedColumn& column) {
   detail::JsonMembers members;
@@ -29,6 +41,10 @@ std::string text_of(const MappedColumn& column) {
     members.emplace_back("mean", detail::json_number(column.mean));
     members.emplace_back("scale", detail::json_number(column.scale));
   }
+  if (column.decimal) {
+    members.emplace_back("decimal", detail::json_string(mark_names.at(static_cast<std::size_t>(*column.decimal))));
+  }
+  if (column.as_written) members.emplace_back("compared", detail::json_string(comparison_names[1]));
   if (!column.categories.empty()) {
     std::vector<std::string> categories(column.categories.size());
     std::ranges::transform(column.categories, categories.begin(), detail::json_string);
@@ -47,12 +63,18 @@ MappedColumn column_of(const JsonValue& value) {
   } else if (column.kind != Kind::ignored) {
     for (const JsonValue& category : value.at("categories").items()) column.categories.push_back(category.text());
   }
+  if (value.has("decimal")) column.decimal = static_cast<DecimalMark>(choice_of(value.at("decimal"), mark_names));
+  column.as_written = value.has("compared") && choice_of(value.at("compared"), comparison_names) == 1;
   return column;
 }
 
 class TextRows final : public tabular::Rows {
  public:
-  TextRows(std::span<const std::string> names, std::span<const std::string> cells) : all_(cells) {
+  TextRows(std::span<const std::string> names, std::span<const std::string> cells, std::span<const double> numbers)
+      : all_(cells), numbers_(numbers) {
+    if (!numbers.empty() && numbers.size() != cells.size()) {
+      fail("{} cells need as many numbers, or none, but there are {}", cells.size(), numbers.size());
+    }
     if (names.empty() || cells.size() % names.size() != 0) {
       fail("{} cells are not whole rows of {} columns", cells.size(), names.size());
     }
@@ -65,7 +87,10 @@ class TextRows final : public tabular::Rows {
 
   bool next() override {
     if (done_ == all_.size()) return false;
-    for (tabular::Cell& cell : cells_) cell.text = tabular::trimmed(all_[done_++]);
+    for (tabular::Cell& cell : cells_) {
+      cell = {tabular::trimmed(all_[done_]), numbers_.empty() ? tabular::no_number : numbers_[done_]};
+      ++done_;
+    }
     return true;
   }
 
@@ -74,6 +99,7 @@ class TextRows final : public tabular::Rows {
 
  private:
   std::span<const std::string> all_;
+  std::span<const double> numbers_;
   std::size_t done_ = 0;
 };
 
@@ -92,9 +118,9 @@ EncodedRows encode_all(const tabular::Codebook& codebook, tabular::Rows& rows, s
   return result;
 }
 
-tabular::Wanted wanted_by(const Mapping& mapping) {
-  tabular::Wanted wanted{mapping.label().name};
-  for (const MappedColumn& column : mapping.columns()) {
+tabular::Wanted wanted_by(const tabular::Codebook& codebook, const ReadOptions& options) {
+  tabular::Wanted wanted{.label = codebook.columns()[codebook.label()].name, .model = &codebook, .options = options};
+  for (const MappedColumn& column : codebook.columns()) {
     if (column.is_input() && !column.name.empty()) wanted.inputs.push_back(column.name);
   }
   return wanted;
@@ -106,32 +132,47 @@ struct Mapping::Body : tabular::Codebook {
   using Codebook::Codebook;
 };
 
-Mapping::Mapping(std::vector<MappedColumn> columns) : body_(std::make_shared<const Body>(std::move(columns))) {}
+Mapping::Mapping(std::vector<MappedColumn> columns, std::optional<char> separator)
+    : body_(std::make_shared<const Body>(std::move(columns), separator)) {}
 
 Mapping Mapping::from_text(std::string_view text) {
   if (text.size() > max_text_bytes) fail("a mapping may have {} bytes at most", max_text_bytes);
   const JsonValue document = JsonValue::parse(text);
-  if (const std::int64_t found = document.at("version").count(); found != version) {
-    fail("the mapping has version {}, and this release of Tensact reads version {}", found, version);
+  if (const std::int64_t found = document.at("version").count(); found < 1 || found > newest_version) {
+    fail("the mapping has version {}, and this release of Tensact reads versions 1 to {}", found, newest_version);
   }
   std::vector<MappedColumn> columns;
   for (const JsonValue& column : document.at("columns").items()) columns.push_back(column_of(column));
-  return Mapping(std::move(columns));
+  if (!document.has("separator")) return Mapping(std::move(columns));
+  const JsonValue separator = document.at("separator");
+  if (separator.text().size() != 1) separator.refuse("expected one character");
+  return Mapping(std::move(columns), separator.text()[0]);
 }
 
 std::string Mapping::text() const {
   std::vector<std::string> items(columns().size());
   std::ranges::transform(columns(), items.begin(), text_of);
-  return detail::json_object({{"version", std::to_string(version)}, {"columns", detail::json_list(items, "\n  ")}});
+  const auto has_reading = [](const MappedColumn& column) { return column.decimal || column.as_written; };
+  const bool is_version_1 = !separator() && std::ranges::none_of(columns(), has_reading);
+  detail::JsonMembers members{{"version", std::to_string(is_version_1 ? 1 : newest_version)}};
+  if (separator()) members.emplace_back("separator", detail::json_string(std::string(1, *separator())));
+  members.emplace_back("columns", detail::json_list(items, "\n  "));
+  return detail::json_object(members);
 }
 
 const std::vector<MappedColumn>& Mapping::columns() const { return body_->columns(); }
+std::optional<char> Mapping::separator() const { return body_->separator(); }
 const MappedColumn& Mapping::label() const { return columns()[body_->label()]; }
 std::int64_t Mapping::features() const { return body_->features(); }
 
 EncodedRows Mapping::encode(std::span<const std::string> names, std::span<const std::string> cells,
                             std::vector<std::string>* notes) const {
-  TextRows rows(names, cells);
+  return encode(names, cells, {}, notes);
+}
+
+EncodedRows Mapping::encode(std::span<const std::string> names, std::span<const std::string> cells,
+                            std::span<const double> numbers, std::vector<std::string>* notes) const {
+  TextRows rows(names, cells, numbers);
   return encode_all(*body_, rows, notes);
 }
 
@@ -141,10 +182,10 @@ EncodedRows Mapping::encode(const Tensor& rows, std::vector<std::string>* notes)
 
 class MappedReader::Impl {
  public:
-  Impl(const std::filesystem::path& path, const Mapping& mapping)
-      : codebook(mapping.columns()),
-        rows(tabular::open_table(path, wanted_by(mapping)).rows),
-        match(tabular::match(codebook, *rows)),
+  Impl(const std::filesystem::path& path, const Mapping& mapping, const ReadOptions& options)
+      : codebook(mapping.columns(), mapping.separator()),
+        rows(tabular::open_table(path, wanted_by(codebook, options)).rows),
+        match(tabular::match(codebook, *rows, options.decimal)),
         encoder(codebook, match.binding) {}
 
   tabular::Codebook codebook;
@@ -154,8 +195,8 @@ class MappedReader::Impl {
   std::int64_t done = 0;
 };
 
-MappedReader::MappedReader(const std::filesystem::path& path, const Mapping& mapping)
-    : impl_(std::make_unique<Impl>(path, mapping)) {}
+MappedReader::MappedReader(const std::filesystem::path& path, const Mapping& mapping, const ReadOptions& options)
+    : impl_(std::make_unique<Impl>(path, mapping, options)) {}
 
 MappedReader::~MappedReader() = default;
 

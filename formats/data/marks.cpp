@@ -9,8 +9,8 @@ namespace {
 
 [[noreturn]] void refuse_unclear(const std::string& cell) {
   fail(
-      "{} may have a decimal mark or a thousands separator, and the other numbers don't tell which; save the file with "
-      "decimal points and no thousands separators",
+      "{} may have a decimal mark or a thousands separator; say --decimal point or --decimal comma, or write the "
+      "numbers without thousands separators and with other than three decimals",
       cell);
 }
 
@@ -24,23 +24,14 @@ void MarkEvidence::add_telling(const Rows& rows, std::size_t column, const Readi
   if (first->empty()) *first = rows.quote(column);
 }
 
-Mark MarkEvidence::guess(const Header& header, std::vector<std::string>& notes) const {
-  if (unclear_comma_.empty()) {
-    if (header.semicolons) {
-      notes.push_back(unclear_point_ + " is taken to have a decimal point, not a thousands separator");
-    }
-    return Mark::point;
-  }
-  if (!unclear_point_.empty() || !header.semicolons) refuse_unclear(unclear_comma_);
-  notes.push_back(unclear_comma_ + " is taken to have a decimal comma, not a thousands separator");
-  return Mark::comma;
+std::optional<Mark> MarkEvidence::shown() const {
+  if (needs_point_.empty() && needs_comma_.empty()) return std::nullopt;
+  return needs_point_.empty() ? Mark::comma : Mark::point;
 }
 
-std::vector<Mark> decide_marks(const Header& header, std::span<const MarkEvidence> columns,
-                               std::vector<std::string>& notes) {
-  const bool any_point = std::ranges::any_of(columns, [](const MarkEvidence& c) { return !c.needs_point_.empty(); });
-  const bool any_comma = std::ranges::any_of(columns, [](const MarkEvidence& c) { return !c.needs_comma_.empty(); });
-  const auto decide = [&](const MarkEvidence& column) {
+MarkDecider::MarkDecider(const Header& header, std::span<const MarkEvidence> columns, std::optional<Mark> given)
+    : header_(header), columns_(columns), given_(given), stored_(columns.size()) {
+  for (const MarkEvidence& column : columns) {
     if (!column.infinite_.empty()) {
       fail("{} is infinite, or too large for float32; give a number, or leave the cell empty", column.infinite_);
     }
@@ -48,17 +39,60 @@ std::vector<Mark> decide_marks(const Header& header, std::span<const MarkEvidenc
       fail("{} has a decimal comma, but {} has a decimal point; use one mark in a column", column.needs_comma_,
            column.needs_point_);
     }
-    if (!column.needs_comma_.empty()) return Mark::comma;
-    if (!column.needs_point_.empty() || (column.unclear_point_.empty() && column.unclear_comma_.empty())) {
-      return Mark::point;
+    if (given && column.shown() && column.shown() != given) {
+      fail("{} is no number under --decimal {}", std::max(column.needs_point_, column.needs_comma_),
+           given == Mark::point ? "point" : "comma");
     }
-    if (any_point && any_comma) refuse_unclear(std::max(column.unclear_point_, column.unclear_comma_));
-    if (any_point || any_comma) return any_point ? Mark::point : Mark::comma;
-    return column.guess(header, notes);
-  };
-  std::vector<Mark> marks(columns.size());
-  std::ranges::transform(columns, marks.begin(), decide);
-  return marks;
+    any_point_ = any_point_ || column.shown() == Mark::point;
+    any_comma_ = any_comma_ || column.shown() == Mark::comma;
+  }
+}
+
+std::optional<Mark> MarkDecider::shown_by_all() const {
+  if (any_point_ == any_comma_) return std::nullopt;
+  return any_point_ ? Mark::point : Mark::comma;
+}
+
+std::optional<Mark> MarkDecider::to_train(std::size_t column) const {
+  const MarkEvidence& evidence = columns_[column];
+  if (given_) return given_;
+  if (evidence.shown()) return evidence.shown();
+  if (shown_by_all() || evidence.unclear().empty()) return shown_by_all();
+  // Programs write 1.500 for 1.5. But semicolons part the cells where people write it for 1500.
+  if (any_point_ || !evidence.unclear_comma_.empty() || header_.separator == ';') refuse_unclear(evidence.unclear());
+  return Mark::point;
+}
+
+void MarkDecider::recall(std::size_t column, std::optional<Mark> stored) {
+  stored_[column] = stored;
+  const std::optional<Mark> shown = columns_[column].shown();
+  has_changed_ = has_changed_ || (stored && shown && stored != shown);
+}
+
+Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, std::vector<std::string>& notes) const {
+  const MarkEvidence& evidence = columns_[column];
+  const std::optional<Mark> stored = stored_[column];
+  if (given_) return *given_;
+  if (evidence.unclear().empty()) return evidence.shown().value_or(Mark::point);
+  if (!stored) {
+    // A mapping without a separator has no reading to start from, so each number's own mark is the decimal one.
+    const bool has_one_mark = evidence.unclear_point_.empty() || evidence.unclear_comma_.empty();
+    if (separator || header_.separator != ';' || any_point_ || any_comma_ || !has_one_mark) {
+      return to_train(column).value_or(Mark::point);
+    }
+    notes.push_back(evidence.unclear() + " is taken to have a decimal mark, not a thousands separator; see --decimal");
+    return evidence.unclear_comma_.empty() ? Mark::point : Mark::comma;
+  }
+  if (evidence.shown() == stored) return *stored;
+  if (header_.separator && header_.separator != separator) {
+    if (const std::optional<Mark> shown = evidence.shown() ? evidence.shown() : shown_by_all()) return *shown;
+    // The new separator goes with the other mark, and so does this number.
+    const bool suggests_other = stored == Mark::comma ? header_.separator == ',' && !evidence.unclear_point_.empty()
+                                                      : header_.separator == ';' && !evidence.unclear_comma_.empty();
+    if (suggests_other) refuse_unclear(evidence.unclear());
+  }
+  if (has_changed_) refuse_unclear(evidence.unclear());
+  return *stored;
 }
 
 }  // namespace tensact::detail::tabular

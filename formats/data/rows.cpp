@@ -54,7 +54,8 @@ std::string Header::column(std::size_t index) const {
 
 std::string Header::describe_columns() const {
   if (has_names()) return "its columns are " + listed_in_quotes(names);
-  return fmt::format("its columns have no names, only the positions 0 to {}", names.size() - 1);
+  return fmt::format("its columns have no names, only the positions 0 to {}{}", names.size() - 1,
+                     separator ? "; if its first row has the names, say --header" : "");
 }
 
 NameIndex::NameIndex(const Header& header) : header_(header) {
@@ -82,8 +83,14 @@ std::string Rows::place(std::size_t column) const {
 
 Table open_table(const std::filesystem::path& path, const Wanted& wanted) {
   std::error_code ignored;
-  if (!wanted.to_train && std::filesystem::is_directory(path, ignored)) return {open_idx_folder(path)};
-  if (is_array_file(path)) return open_array_table(path, wanted);
+  const bool is_folder = !wanted.to_train && std::filesystem::is_directory(path, ignored);
+  if (is_folder || is_array_file(path)) {
+    const auto& [header, encoding, decimal] = wanted.options;
+    if (header || !encoding.empty() || decimal) {
+      fail("{}: this holds arrays, so --header, --no-header, --encoding and --decimal have no effect", path.string());
+    }
+    return is_folder ? Table{open_idx_folder(path)} : open_array_table(path, wanted);
+  }
   refuse_foreign_format(path);
   return {open_csv(path, wanted)};
 }

@@ -27,8 +27,9 @@ struct Header {
   std::optional<std::size_t> label;
   /// So many of the first columns are the elements of an array of three or more axes.
   std::size_t pixels = 0;
-  /// Semicolons part the cells, as where the comma is the decimal mark.
-  bool semicolons = false;
+  /// Of text.
+  std::optional<char> separator;
+  /// Those about rows that were passed over come when the last row has been read.
   std::vector<std::string> notes;
 
   /// Whether any column but `label` has a name.
@@ -78,12 +79,17 @@ class Rows {
   std::vector<Cell> cells_;
 };
 
+class Codebook;
+
 /// What the caller looks for, which helps to find a header among titles, and the labels among arrays.
 struct Wanted {
   std::string label;
   /// For prediction: the names of the inputs, if they have any.
   std::vector<std::string> inputs;
   bool to_train = false;
+  /// For prediction. It tells how the training file was read, and what a row of data looks like.
+  const Codebook* model = nullptr;
+  ReadOptions options{};
 };
 
 struct Table {

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <unordered_map>
+#include <utility>
 
 #include "formats/data/column_survey.hpp"
 #include "formats/load_report.hpp"
@@ -18,10 +19,9 @@ using Kind = MappedColumn::Kind;
 
 constexpr std::uint64_t million = 1'000'000;
 constexpr double usual_test_share = 0.2;
-constexpr std::size_t max_classes = 10'000;
 constexpr std::int64_t max_table_categories = 100'000;
-/// With fewer rows, many different values don't show that a column names its rows.
-constexpr std::int64_t rows_to_tell_ids = 20;
+/// With more such columns, leading zeros are how the file writes its numbers.
+constexpr std::size_t max_code_columns = 16;
 
 std::size_t find_column(const Header& header, const NameIndex& index, std::string_view flag, const std::string& name) {
   if (const std::optional<std::size_t> found = index.find(name)) return *found;
@@ -42,7 +42,8 @@ bool is_name_of_ids(const std::string& name) {
 
 /// What the options say about each column.
 struct Roles {
-  Roles(const Header& header, const TableOptions& options) : ignored(header.names.size()), categorical(ignored) {
+  Roles(const Header& header, const TableOptions& options)
+      : ignored(header.names.size()), categorical(ignored), decimal(options.decimal), objective(options.objective) {
     if (header.names.size() < 2) {
       fail(
           "{}: there is only one column, but training needs a label and an input; cells are parted by commas, "
@@ -67,15 +68,18 @@ struct Roles {
   std::size_t label = 0;
   std::vector<bool> ignored;
   std::vector<bool> categorical;
+  std::optional<Mark> decimal;
+  Objective objective;
 };
 
 /// One reading of all rows.
 class Pass {
  public:
-  Pass(const Table& table, const Roles& roles, const std::vector<bool>& as_text, double test_share)
-      : columns(as_text.size()), roles_(roles) {
+  Pass(const Table& table, const Roles& roles, const std::vector<bool>& as_text, LabelRule rule, double test_share)
+      : columns(as_text.size()), labels(roles.label, roles.categorical[roles.label], roles.objective, rule) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       columns[i].as_text = as_text[i];
+      columns[i].is_categorical = roles.categorical[i];
       if (i != roles.label && !roles.ignored[i]) surveyed.push_back(i);
     }
     read(*table.rows, Splitter(test_share), true);
@@ -86,23 +90,17 @@ class Pass {
 
   std::vector<ColumnSurvey> columns;
   std::vector<std::size_t> surveyed;
-  /// Each with its place in the order of first appearance.
-  std::unordered_map<std::string, std::size_t> classes;
+  LabelSurvey labels;
   std::int64_t train_rows = 0;
   std::int64_t test_rows = 0;
-  std::int64_t unlabelled_rows = 0;
-  std::string first_unlabelled;
 
  private:
   void read(Rows& rows, Splitter splitter, bool may_train) {
     LoadProgress progress("examining", rows.header().source);
     for (rows.rewind(); rows.next();) {
-      const std::string label = category_of(rows.cells()[roles_.label]);
-      if (label.empty()) {
-        if (unlabelled_rows++ == 0) first_unlabelled = rows.place(roles_.label);
-        continue;
-      }
-      const bool trains = !splitter.holds_out(class_of(rows, label)) && may_train;
+      const std::optional<std::size_t> label = labels.add(rows);
+      if (!label) continue;
+      const bool trains = !splitter.holds_out(*label) && may_train;
       ++(trains ? train_rows : test_rows);
       for (const std::size_t i : surveyed) categories_ += columns[i].add(rows, i, trains);
       if (categories_ > max_table_categories) {
@@ -113,24 +111,6 @@ class Pass {
     }
   }
 
-  std::size_t class_of(const Rows& rows, const std::string& label) {
-    const auto [entry, is_new] = classes.try_emplace(label, classes.size());
-    if (!is_new) return entry->second;
-    const double number = read_text(label).point;
-    if (!roles_.categorical[roles_.label] && (std::isinf(number) || std::abs(number - std::round(number)) > 0)) {
-      fail(
-          "{} is a quantity, but a label must be a class; choose another --label, group the values into classes, or "
-          "name this column in --categorical if each value is a class",
-          rows.quote(roles_.label));
-    }
-    if (label.size() > max_category_bytes || classes.size() > max_classes) {
-      fail("{} can't be a class: a label may have {} classes, with names of up to {} bytes; is --label right?",
-           rows.quote(roles_.label), max_classes, max_category_bytes);
-    }
-    return entry->second;
-  }
-
-  const Roles& roles_;
   std::int64_t categories_ = 0;
 };
 
@@ -153,6 +133,8 @@ class Verdict {
     scale_numbers();
     note("left out", left_out_);
     note("text is taken as categories in", categorical_);
+    note("leading zeros or long digits mark codes, which are taken as categories, in", codes_);
+    note("these are taken as numbers, though they are written as codes; see --categorical and --ignore:", padded_);
     note("these differ only in case or spelling, but are kept apart:", lookalikes_);
     note("there is nothing to learn from the one number in", constant_);
     note("if it only numbers the rows, --ignore", counting_);
@@ -165,16 +147,14 @@ class Verdict {
     if (!columns.empty()) result_.notes.push_back(fmt::format("{}: {} {}", header_.source, text, listed(columns)));
   }
 
-  bool is_mostly_distinct(std::size_t values) const {
-    return pass_.rows() >= rows_to_tell_ids && 2 * static_cast<std::int64_t>(values) > pass_.rows();
-  }
-
   /// They may be a slip of the hand, or the letters a and A.
   void find_lookalikes(std::size_t i) {
     std::unordered_map<std::string, const std::string*> by_plain_form;
     for (const std::string& category : result_.columns[i].categories) {
       std::string plain = folded(category);
       plain.erase(plain.find_last_not_of(".,;:") + 1);
+      if (const double value = read_text(category).value(); std::abs(value) < first_inexact_integer)
+        plain = fmt::format("{}", value);
       const auto [other, is_new] = by_plain_form.emplace(plain, &category);
       if (is_new) continue;
       lookalikes_.push_back(
@@ -183,41 +163,22 @@ class Verdict {
   }
 
   void decide_label() {
-    const std::string column = header_.column(roles_.label);
-    if (pass_.train_rows == 0) fail("{}: there is no row with a label in {}", header_.source, column);
-    MappedColumn& label = result_.columns[roles_.label];
-    label.kind = Kind::label;
-    for (const auto& [name, ordinal] : pass_.classes) label.categories.push_back(name);
-    sort_categories(label.categories);
-    if (label.categories.size() == 1) {
-      fail("{}: every label in {} is {}, but training needs two classes or more", header_.source, column,
-           excerpt(label.categories[0]));
-    }
-    if (!roles_.categorical[roles_.label] && is_mostly_distinct(label.categories.size())) {
-      fail(
-          "{}: {} has {} different values in {} rows, so it holds ids or quantities, not classes; choose another "
-          "--label, or name this one in --categorical",
-          header_.source, column, label.categories.size(), pass_.rows());
-    }
-    find_lookalikes(roles_.label);
+    result_.label_rule = pass_.labels.fitting_rule();
+    result_.columns[roles_.label] = pass_.labels.decide(header_, result_.notes);
     result_.binding.label = roles_.label;
-    if (pass_.unlabelled_rows > 0) {
-      result_.notes.push_back(fmt::format("{}: left out {} without a label, of which this is the first",
-                                          pass_.first_unlabelled, counted(pass_.unlabelled_rows, "row")));
-    }
+    find_lookalikes(roles_.label);
   }
 
   /// Each of these three returns why the column is left out, if it is.
   std::string_view decide_input(std::size_t i) {
     const ColumnSurvey& column = pass_.columns[i];
-    if (column.texts > 0 && column.numbers > 0) {
+    if (column.texts > column.nones && column.numbers > 0) {
       fail(
           "{} is not a number, but the column has {}; correct or empty the cell, or name the column in --categorical "
-          "or "
-          "--ignore",
+          "or --ignore",
           column.first_text, counted(column.numbers, "number"));
     }
-    const std::string_view reason = column.texts > 0 ? decide_text(i) : decide_number(i);
+    const std::string_view reason = column.numbers == 0 && column.texts > 0 ? decide_text(i) : decide_number(i);
     if (reason.empty()) result_.binding.inputs.push_back(i);
     return reason;
   }
@@ -228,13 +189,15 @@ class Verdict {
       fail("--categorical: {} of {} has over {} categories, or one of over {} bytes", header_.column(i), header_.source,
            max_categories, max_category_bytes);
     }
-    if (column.is_free_text || (!roles_.categorical[i] && is_mostly_distinct(column.categories.size()))) {
+    if (column.is_free_text || (!roles_.categorical[i] && is_mostly_distinct(column.categories.size(), pass_.rows()))) {
       return "it has ids or free text, not categories";
     }
     std::vector<std::string> categories = column.training_categories();
     if (categories.empty()) return "it is empty";
-    categorical_.push_back(fmt::format("{} ({})", header_.column(i), categories.size()));
-    result_.columns[i] = {.name = header_.names[i], .kind = Kind::category, .categories = std::move(categories)};
+    (column.keeps_empty_words || column.is_categorical ? categorical_ : codes_)
+        .push_back(fmt::format("{} ({})", header_.column(i), categories.size()));
+    result_.columns[i] = {
+        .name = header_.names[i], .kind = Kind::category, .categories = std::move(categories), .as_written = true};
     find_lookalikes(i);
     return {};
   }
@@ -243,11 +206,12 @@ class Verdict {
     const ColumnSurvey& column = pass_.columns[i];
     if (column.moments[0].count() == 0) return "it is empty";
     // Rows without a label leave gaps.
-    if (pass_.rows() >= rows_to_tell_ids && column.steps_of_one + 1 + pass_.unlabelled_rows >= pass_.rows() &&
+    if (pass_.rows() >= rows_to_tell_ids && column.steps_of_one + 1 + pass_.labels.unlabelled_rows() >= pass_.rows() &&
         2 * column.steps_of_one > pass_.rows()) {
       if (is_name_of_ids(header_.names[i])) return "it numbers the rows";
       counting_.push_back(header_.column(i));
     }
+    if (column.codes.looks_like_codes()) padded_.push_back(header_.column(i));
     result_.columns[i].kind = Kind::number;
     return {};
   }
@@ -257,12 +221,15 @@ class Verdict {
     std::vector<MarkEvidence> evidence;
     evidence.reserve(inputs.size());
     for (const std::size_t i : inputs) evidence.push_back(pass_.columns[i].evidence);
-    result_.binding.marks = decide_marks(header_, evidence, result_.notes);
+    const MarkDecider decider(header_, evidence, roles_.decimal);
+    result_.binding.marks.resize(inputs.size(), Mark::point);
     std::vector<std::pair<MappedColumn*, const Moments*>> pixels;
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       const std::size_t i = inputs[input];
       MappedColumn& column = result_.columns[i];
       if (column.kind != Kind::number) continue;
+      column.decimal = decider.to_train(input);
+      result_.binding.marks[input] = column.decimal.value_or(Mark::point);
       const Moments& moments = pass_.columns[i].moments_under(result_.binding.marks[input]);
       column.mean = moments.mean();
       column.scale = std::sqrt(moments.variance());
@@ -299,10 +266,22 @@ class Verdict {
   Survey result_;
   std::vector<std::string> left_out_;
   std::vector<std::string> categorical_;
+  std::vector<std::string> codes_;
+  std::vector<std::string> padded_;
   std::vector<std::string> lookalikes_;
   std::vector<std::string> constant_;
   std::vector<std::string> counting_;
 };
+
+std::vector<std::size_t> columns_of_codes(const Pass& pass) {
+  std::vector<std::size_t> found;
+  for (const std::size_t i : pass.surveyed) {
+    const ColumnSurvey& column = pass.columns[i];
+    if (column.texts == 0 && column.codes.looks_like_codes()) found.push_back(i);
+  }
+  if (found.size() > max_code_columns) found.clear();
+  return found;
+}
 
 double test_share_of(const Table& table, const TableOptions& options) {
   if (table.test_rows != nullptr) {
@@ -335,13 +314,29 @@ Survey survey(const Table& table, const TableOptions& options) {
   const Roles roles(header, options);
   const double test_share = test_share_of(table, options);
   std::vector<bool> as_text = roles.categorical;
-  std::optional<Pass> pass(std::in_place, table, roles, as_text, test_share);
+  std::optional<Pass> pass(std::in_place, table, roles, as_text, LabelRule{}, test_share);
+  // The rule for the label comes first, as it decides which rows count.
+  const LabelRule rule = pass->labels.fitting_rule();
+  if (pass->labels.differs_under(rule)) pass.emplace(table, roles, as_text, rule, test_share);
+  const auto read_again_for = [&](const std::vector<bool>& changed) {
+    if (changed != std::exchange(as_text, changed)) pass.emplace(table, roles, as_text, rule, test_share);
+  };
+
   // Keeping every number as a category too, in case text follows, would slow all tables down for the sake of a few.
+  const std::vector<std::size_t> codes = columns_of_codes(*pass);
+  std::vector<bool> changed = as_text;
+  for (const std::size_t i : codes) changed[i] = true;
   for (const std::size_t i : pass->surveyed) {
     const ColumnSurvey& column = pass->columns[i];
-    if (column.numbers > 0 && column.texts > column.numbers) as_text[i] = true;
+    if (column.numbers > 0 && column.texts > column.numbers) changed[i] = true;
   }
-  if (as_text != roles.categorical) pass.emplace(table, roles, as_text, test_share);
+  read_again_for(changed);
+  // With so many values they may be padded measurements or times, which must not be left out as ids.
+  for (const std::size_t i : codes) {
+    const ColumnSurvey& column = pass->columns[i];
+    changed[i] = !column.is_free_text && !is_mostly_distinct(column.categories.size(), pass->rows());
+  }
+  read_again_for(changed);
   Survey result = Verdict(header, roles, *pass).take();
   result.test_share = test_share;
   return result;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/data/encoder.hpp"
+#include "formats/data/label_survey.hpp"
 
 namespace tensact::detail::tabular {
 
@@ -34,6 +35,7 @@ class Splitter {
 struct Survey {
   std::vector<MappedColumn> columns;
   Binding binding;
+  LabelRule label_rule;
   /// For the `Splitter` of `Table::rows`.
   double test_share = 0;
   /// Without the rows that have no label.
@@ -42,7 +44,7 @@ struct Survey {
   std::vector<std::string> notes;
 };
 
-/// Reads the table once, or twice if a column mixes a few numbers into its text.
+/// Reads the table once, and again if a column's cells turn out to need another rule.
 Survey survey(const Table& table, const TableOptions& options);
 
 }  // namespace tensact::detail::tabular

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, PathLike, as_array
+from ._cells import as_cells, has_named_columns, looks_unencoded
 from ._datasets import Column, Dataset, as_columns, mapping_of
 from ._errors import refusal
 from ._executor import Executor, as_feeds, wait
@@ -59,11 +60,6 @@ def export_run(source: PathLike, model_dir: PathLike) -> None:
     _warn(call("export_run", source, model_dir))
 
 
-def _cell(content: Any) -> str:
-    is_empty = content is None or (isinstance(content, float | np.floating) and np.isnan(content))
-    return "" if is_empty else str(content)
-
-
 class Predictor:
     """An exported model, verified and in memory. Threads may run it at once.
 
@@ -79,46 +75,67 @@ class Predictor:
         """For a classifier, the name of each column of "probabilities"."""
         self.columns: list[str] = call("Predictor.columns", self)
         """For a model of a table, the columns that `run_cells` needs."""
+        self._scales = np.array(call("Predictor.scales", self), np.float64).reshape(-1, 2)
 
     def _named(self, arrays: Iterable[Array]) -> dict[str, Array]:
         return {output.name: array for output, array in zip(self.outputs, arrays, strict=True)}
 
+    def _may_be_raw(self, rows: Array) -> bool:
+        if len(self._scales) > 0:
+            return looks_unencoded(rows, means=self._scales[:, 0], scales=self._scales[:, 1])
+        # Categories widen a row.
+        return rows.ndim == 2 and rows.shape[1] == len(self.columns) and self.inputs[0].shape[1:] != rows.shape[1:]
+
+    def _run_cells(self, op: str, table: Any, names: Sequence[str] | None) -> tuple[dict[str, Array], list[str]]:
+        arrays, notes = call("run_cells", self, *as_cells(op, table, names, len(self.columns)))
+        return self._named(arrays), notes
+
     def run(self, inputs: ArrayLike | Mapping[str, ArrayLike], *, timeout: float | None = None) -> dict[str, Array]:
-        """Takes the model's one input, or a dict of them. A table's rows must be encoded already."""
+        """Takes the model's one input, or a dict of them.
+
+        A model of a table takes a data frame or a dict of its columns as `run_cells` does. An array must be encoded
+        already, and is refused if it looks like raw rows; in a dict, under the input's name, it is taken as it is.
+        """
         names = [column.name for column in self.inputs]
+        names_inputs = isinstance(inputs, Mapping) and set(inputs) == set(names)
+        if self.columns and has_named_columns(inputs) and not names_inputs:
+            if timeout is not None:
+                raise refusal("run", "a timeout needs encoded rows, and these are raw columns")
+            outputs, notes = self._run_cells("run", inputs, None)
+            _warn(notes)
+            return outputs
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
         if set(given) != set(names):
             raise refusal("run", f"the model's inputs are {names}, but it got {list(given)}")
         arrays = [as_array("run", given[column.name], column.dtype) for column in self.inputs]
+        if self.columns and len(names) == 1 and not names_inputs and self._may_be_raw(arrays[0]):
+            reason = "these look like raw rows, but the model takes them encoded; give them to run_cells"
+            raise refusal("run", f"{reason}, or if they are encoded, say run({{{names[0]!r}: array}})")
         return self._named(wait("Predictor.run", self, arrays, timeout))
 
     def run_cells(self, table: Any, names: Sequence[str] | None = None) -> dict[str, Array]:
         """Takes raw cells, and encodes them as in training. None and NaN are empty.
 
-        `table` is a dict of columns or a data frame, which are matched by name. Or it is rows, which are matched by
-        `names`, or else by position.
+        `table` is a data frame, an Arrow table, an array of records, a dict of columns or one row as a dict, which are
+        matched by name. Or it is rows, which are matched by `names`, or else by position.
         """
-        if hasattr(table, "items"):
-            columns = {str(name): list(cells) for name, cells in table.items()}
-            if len({len(cells) for cells in columns.values()}) > 1:
-                raise refusal("run_cells", "the columns differ in length")
-            names, table = list(columns), zip(*columns.values(), strict=True)
-        rows = list(table)
-        if any(isinstance(row, str | Mapping) or not isinstance(row, Iterable) for row in rows):
-            raise refusal("run_cells", "expected a dict of columns, or a list of rows that are lists of cells")
-        if names is None:
-            names = [""] * len(rows[0] if rows else self.columns)
-        for number, row in enumerate(rows):
-            if len(row) != len(names):
-                raise refusal("run_cells", f"row {number} has {len(row)} cells, not {len(names)}")
-        arrays, notes = call("run_cells", self, names, [_cell(cell) for row in rows for cell in row])
+        outputs, notes = self._run_cells("run_cells", table, names)
         _warn(notes)
-        return self._named(arrays)
+        return outputs
 
-    def run_file(self, path: PathLike, *, batch_size: int = 256) -> dict[str, Array]:
-        """Takes any file that `tensact predict` does."""
+    def run_file(
+        self,
+        path: PathLike,
+        *,
+        batch_size: int = 256,
+        header: bool | None = None,
+        encoding: str | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+    ) -> dict[str, Array]:
+        """Takes any file that `tensact predict` does, and its flags."""
         batches: list[list[Array]] = []
-        _warn(call("run_file", self, path, batches.append, batch_size))
+        reading = {"header": header, "encoding": encoding or "", "decimal": decimal}
+        _warn(call("run_file", self, path, batches.append, batch_size, reading))
         if not batches:
             return self._named(np.empty([size or 0 for size in shape], dtype) for _, dtype, shape in self.outputs)
         return self._named(np.concatenate(parts) for parts in zip(*batches, strict=True))

@@ -3,6 +3,7 @@ package_files = files(
   '__main__.py',
   '_array_ops.py',
   '_arrays.py',
+  '_cells.py',
   '_control_flow.py',
   '_datasets.py',
   '_deployment.py',

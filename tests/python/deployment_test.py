@@ -68,6 +68,46 @@ def test_a_table_trained_on_in_python_exports_with_its_mapping(g, tmp_path):
     assert np.mean(np.take(data.class_names(), first.argmax(1)) == [row["species"] for row in iris_rows()]) > 0.85
 
 
+def echo_model(g, tmp_path, content, **options):
+    """A model of the table whose output is its features."""
+    (tmp_path / "t.csv").write_bytes(content)
+    data = ta.table_dataset(tmp_path / "t.csv", "y", test_share=0, **options)
+    x, _ = data.placeholders(g)
+    with ta.Executor(g) as ex:
+        ta.export_model(ex, tmp_path / "model", {"echo": x + 0}, data=data)
+    return ta.Predictor(tmp_path / "model")
+
+
+def test_run_encodes_named_columns_and_refuses_an_array_of_raw_rows(g, tmp_path):
+    model = echo_model(g, tmp_path, b"grams,mm,y\n3000,180,a\n5000,220,b\n")
+    raw, encoded = np.float32([[4500, 180], [3000, 210]]), np.float32([[0.5, -1], [-1, 0.5]])
+    records = np.rec.fromarrays([raw[:, 1], raw[:, 0]], names=["mm", "grams"])
+    for given in [{"mm": raw[:, 1], "grams": raw[:, 0]}, records, encoded, {"features": encoded}]:
+        assert_array_equal(model.run(given)["echo"], encoded)
+    assert_array_equal(model.run({"mm": 180, "grams": "4500"})["echo"], encoded[:1])
+    assert_array_equal(model.run({"features": raw})["echo"], raw)
+    for given in [raw, raw[:1].tolist()]:
+        with pytest.raises(ta.InvalidArgument, match=r"raw rows.*run_cells"):
+            model.run(given)
+
+
+def test_numbers_from_python_have_no_decimal_mark_and_no_spelling(g, tmp_path):
+    content = "größe;zip;y\n1.000,5;01234;a\n998,5;98765;b\n".encode("latin-1")
+    model = echo_model(g, tmp_path, content, encoding="latin-1")
+    cells = {"größe": [999.625, "1.001"], "zip": [1234, 98765.0]}
+    assert_array_equal(model.run_cells(cells)["echo"], [[0.125, 1, 0], [1.5, 0, 1]])
+    (tmp_path / "new.csv").write_bytes(b"999.625;98765\n")
+    assert_array_equal(model.run_file(tmp_path / "new.csv", header=False, decimal="point")["echo"], [[0.125, 0, 1]])
+    with pytest.raises(ta.InvalidArgument, match="--encoding"):
+        model.run_file(tmp_path / "t.csv")
+
+
+def test_long_integers_in_an_array_stay_different_classes(tmp_path):
+    labels = [2**53, 2**53 + 1] * 3
+    np.savez(tmp_path / "t.npz", x=np.float32([[0], [1]] * 3), y=np.int64(labels))
+    assert ta.table_dataset(tmp_path / "t.npz").class_names() == [str(2**53), str(2**53 + 1)]
+
+
 def test_any_graph_exports_and_its_outputs_never_alias_the_inputs(rng, g, ex, tmp_path):
     a, b = g.placeholder("a", ta.float64, [None, 3]), g.placeholder("b", ta.float64, [])
     w = rng.normal(size=(3, 2))

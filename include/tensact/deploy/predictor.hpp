@@ -63,9 +63,11 @@ class Predictor {
   /// Runs on what the model's mapping makes of raw cells; the arguments are those of `Mapping::encode`.
   std::vector<Tensor> run_cells(std::span<const std::string> names, std::span<const std::string> cells,
                                 std::vector<std::string>* notes = nullptr) const;
+  std::vector<Tensor> run_cells(std::span<const std::string> names, std::span<const std::string> cells,
+                                std::span<const double> numbers, std::vector<std::string>* notes) const;
   /// Reads any file that `tensact predict` does, and calls `take` with the outputs for each `batch_size` rows.
   FileResult run_file(const std::filesystem::path& data, const std::function<void(const std::vector<Tensor>&)>& take,
-                      std::int64_t batch_size = 256) const;
+                      std::int64_t batch_size = 256, const ReadOptions& options = {}) const;
 
  private:
   struct Impl;
@@ -80,6 +82,10 @@ struct PredictOptions {
   /// For a classifier: the probability of every class too.
   bool probabilities = false;
   std::int64_t batch_size = 256;
+  /// These three are as in `ReadOptions`.
+  std::optional<bool> header{};
+  std::string encoding{};
+  std::optional<DecimalMark> decimal{};
 };
 
 /// What `tensact predict` does: one prediction for each row of `data`, in bounded memory.

@@ -11,65 +11,10 @@
 #include "formats/data/cells.hpp"
 #include "formats/data/csv_reader.hpp"
 #include "formats/data/scratch_file.hpp"
-#include "tests/formats/data/iris.hpp"
+#include "tests/formats/data/table_files.hpp"
 
 using namespace tensact;
 using namespace tensact::testing;
-
-namespace {
-
-using Texts = std::vector<std::string>;
-using Floats = std::vector<float>;
-using Ids = std::vector<std::int64_t>;
-
-Floats floats_of(const Tensor& tensor) { return {tensor.values<float>().begin(), tensor.values<float>().end()}; }
-Ids ids_of(const Tensor& tensor) {
-  return {tensor.values<std::int64_t>().begin(), tensor.values<std::int64_t>().end()};
-}
-
-std::vector<Tensor> all_of(const Dataset& data, Split split = Split::train) {
-  Ids rows(static_cast<std::size_t>(data.size(split)));
-  std::iota(rows.begin(), rows.end(), 0);
-  return data.gather(split, rows);
-}
-
-Mapping mapping_of(const Dataset& data) { return data.mapping().value(); }
-EncodedRows next_of(MappedReader& reader, std::int64_t rows) { return reader.next(rows).value_or(EncodedRows{}); }
-Mapping pets() { return Mapping::from_text(file_content(fixture("data/mapping-v1.json"))); }
-
-std::string joined(const Texts& lines) { return std::accumulate(lines.begin(), lines.end(), std::string()); }
-
-/// A header, and a line for each number below `count`.
-template <class Line>
-std::string lines_of(std::string text, int count, const Line& line) {
-  for (int i = 0; i < count; ++i) text += line(i) + '\n';
-  return text;
-}
-
-struct Files : ScratchDirectory {
-  std::string file(std::string_view content) const {
-    recreate_file(*this / "t.csv", content);
-    return *this / "t.csv";
-  }
-
-  std::shared_ptr<Dataset> open(std::string_view content, const TableOptions& options = {"y", 0}) const {
-    return table_dataset(file(content), options);
-  }
-
-  /// What the cells of the column "x" are read as, beside the other columns of the file.
-  Floats numbers(std::string_view content) const {
-    const Mapping as_they_are({{"x"}, {.name = "y", .kind = MappedColumn::Kind::label, .categories = {"a"}}});
-    MappedReader reader(file(content), as_they_are);
-    return floats_of(next_of(reader, 100).features);
-  }
-
-  void check_refused(std::string_view content, std::initializer_list<std::string_view> parts,
-                     const TableOptions& options = {"y"}) const {
-    check_error([&] { open(content, options); }, parts);
-  }
-};
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(data, Files)
 
@@ -85,7 +30,9 @@ BOOST_AUTO_TEST_CASE(every_way_to_save_a_table_gives_the_same_examples) {
         BOOST_TEST(std::ranges::equal(all_of(*data, split), all_of(*clean, split), identical));
       }
       MappedReader reader(*this / "t.csv", Mapping::from_text(mapping_of(*data).text()));
-      BOOST_TEST(identical(next_of(reader, 1000).features, clean_features));
+      // A row of empty cells is passed over in training, but gets a prediction.
+      if (saving.empty_rows == 0) BOOST_TEST(identical(next_of(reader, 1000).features, clean_features));
+      BOOST_TEST(reader.rows() == 150 + saving.empty_rows);
     }
   }
   const std::string text = file_content(fixture("data/iris.csv"));
@@ -162,9 +109,17 @@ BOOST_AUTO_TEST_CASE(a_column_decides_its_decimal_mark) {
   BOOST_TEST(numbers("x\n1.500\n1e-999\n") == (Floats{1.5, 0}));
   BOOST_TEST(mapping_of(*open("x,z,y\n\"1,000\",0.5,a\n\"3,000\",1,b\n")).columns()[0].mean == 2000);
   BOOST_TEST(mapping_of(*open("x;z;y\n1.000;0,5;a\n3.000;1;b\n")).columns()[0].mean == 2000);
-  const auto guessed = open("x;y\n1,000;a\n3,000;b\n");
-  BOOST_TEST(mapping_of(*guessed).columns()[0].mean == 2);
-  check_contains(joined(guessed->notes()), {R"(row 2, column "x": "1,000" is taken to have a decimal comma)"});
+  for (const std::string content : {"x;y\n1,000;a\n3,000;b\n", "x;y\n1.000;a\n3.000;b\n"}) {
+    check_refused(content, {R"(row 2, column "x")", "--decimal point or --decimal comma"});
+    const bool has_commas = content.find(',') != std::string::npos;
+    const auto mean = [&](DecimalMark mark) {
+      return mapping_of(*open(content, {.label = "y", .decimal = mark})).columns()[0].mean;
+    };
+    BOOST_TEST(mean(DecimalMark::comma) == (has_commas ? 2 : 2000));
+    BOOST_TEST(mean(DecimalMark::point) == (has_commas ? 2000 : 2));
+  }
+  check_refused("x;y\n1,5;a\n2;b\n", {R"("1,5" is no number under --decimal point)"},
+                {.label = "y", .decimal = DecimalMark::point});
   check_refused("x\ty\n5\ta\n1,000\tb\n", {R"(row 3, column "x": "1,000")", "thousands separator"});
   check_refused("x;y\n1.5;a\n2,5;b\n", {R"(row 3, column "x": "2,5" has a decimal comma)", "row 2"});
 }
@@ -190,7 +145,7 @@ BOOST_AUTO_TEST_CASE(a_bad_file_is_refused_with_the_place_and_the_cause) {
   check_refused("x,kind\n1,a\n2,a\n3,b\n", {"no column \"a\""}, {"a"});
   check_refused("x,y\n1,a\n", {"say which column", "--label"}, {});
   check_refused("1,2,a\n3,4,b\n", {"no names", "0 to 2"}, {"3"});
-  check_refused(std::string("x,y\n1,\0\n", 8), {"row 2", "zero byte"});
+  check_refused(std::string("x,y\n1,\0\n", 8), {"line 2", "zero byte"});
   check_refused(as_utf16("x,y\n1,a\n2,b\n", false) + 'x', {"UTF-16", "cut short"});
   check_refused("\xd0\xcf\x11\xe0\xa1\xb1", {"Excel", "CSV"});
   check_refused(file_content(fixture("data/book.xlsx")), {"workbook", "CSV"});
@@ -205,6 +160,8 @@ BOOST_AUTO_TEST_CASE(a_bad_file_is_refused_with_the_place_and_the_cause) {
 BOOST_AUTO_TEST_CASE(limits_are_refused) {
   check_refused("x,y\n1,a\n2,\"" + std::string(9 << 20, 'a'), {"row 3", "longer than the limit", "closing quote"});
   check_refused("x,y\n1,a\n" + std::string(Mapping::max_columns, ','), {"row 3", "131072 columns"});
+  check_refused("y" + everywhere(std::string(Mapping::max_columns, ','), ",", ",x") + "\n1,2\n",
+                {"row 1", "131072 columns"});
   check_refused(lines_of("x,y\n", 10'001, [](int i) { return fmt::format("1,{}", i); }),
                 {"row 10002", "10000 classes"});
 }
@@ -246,7 +203,7 @@ BOOST_AUTO_TEST_CASE(images_in_an_archive_keep_their_split_and_are_scaled_as_in_
 }
 
 BOOST_AUTO_TEST_CASE(a_mapping_finds_its_columns_in_any_order) {
-  MappedReader reader(file("Pets\nCOLOUR;note;Age\nred;x;34\ngr\xfcn;;\npink;;29,5\n"), pets());
+  MappedReader reader(file("Pets\nCOLOUR;note;Age\nred;x;34\ngrün;;\npink;;29,5\n"), pets());
   BOOST_TEST(reader.rows() == 3);
   BOOST_TEST(!reader.has_labels());
   BOOST_TEST(floats_of(next_of(reader, 2).features) == (Floats{1, 0, 0, 1, 0, 0, 1, 0}));
@@ -281,7 +238,7 @@ BOOST_AUTO_TEST_CASE(a_mapping_is_stored_as_versioned_text) {
   const Mapping iris = mapping_of(*table_dataset(fixture("data/iris.csv"), {"species"}));
   BOOST_CHECK(Mapping::from_text(iris.text()).columns() == iris.columns());
   const auto with = [&](const char* part, const char* other) { Mapping::from_text(replaced(text, part, other)); };
-  check_error([&] { with(":1,", ":2,"); }, {"version 2"});
+  check_error([&] { with(":1,", ":3,"); }, {"version 3"});
   check_error([&] { with("4.0", "\"nan\""); }, {"column 1", "finite"});
   check_error([&] { with("\"number\"", "\"date\""); }, {"/columns/1/kind"});
   check_error([&] { with("dog", "cat"); }, {"repeated category"});
@@ -316,7 +273,7 @@ BOOST_AUTO_TEST_CASE(random_cells_read_back_across_blocks) {
     text.back() = '\n';
   }
   const std::string latin = everywhere(text, "é", "\xe9");
-  for (const std::string& content : {text, gzipped(everywhere(latin, "\n", "\r\n")), as_utf16(latin, false)}) {
+  for (const std::string& content : {text, gzipped(everywhere(text, "\n", "\r\n")), as_utf16(latin, false)}) {
     detail::tabular::CsvReader reader(file(content), ',');
     for (const Texts& row : rows) BOOST_REQUIRE(reader.next() && std::ranges::equal(reader.cells(), row));
     BOOST_TEST(!reader.next());

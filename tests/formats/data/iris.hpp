@@ -27,6 +27,7 @@ struct Saving {
   std::string name;
   std::string content;
   std::string label = "species";
+  int empty_rows = 0;
 };
 
 inline std::vector<Saving> iris_savings() {
@@ -63,7 +64,9 @@ inline std::vector<Saving> iris_savings() {
       {"quoted-decimal-commas.csv", everywhere(quoted, ".", ",")},
       {"title.csv", "Iris, after Fisher\nSpecies\n\n" + clean},
       {"title-and-position.csv", "Iris, after Fisher\n" + clean, "-1"},
-      {"blank-rows.csv", everywhere(clean, "\n", "\n\n,,,,\n")},
+      {"blank-rows.csv", everywhere(clean, "\n", "\n\n,,,,\n"), "species", 151},
+      {"blank-lines.csv", everywhere(clean, "\n", "\n\n")},
+      {"cr-cr-lf.csv", everywhere(clean, "\n", "\r\r\n")},
       {"trailing-commas.csv", everywhere(clean, "\n", ",\n")},
       {"letter-case.csv", replaced(clean, "species", " Species ")},
       {"no-header.csv", body, "-1"},
@@ -71,12 +74,8 @@ inline std::vector<Saving> iris_savings() {
       {"numpy-header.csv", "# " + label_first},
       {"repeated-header.csv", replaced(clean, "7.0,3.2", clean.substr(0, clean.size() - body.size()) + "7.0,3.2")},
       {"row-numbers.csv", numbered},
-      {"excel.csv.gz", gzipped("\xef\xbb\xbf" + excel)},
-      {"latin-1.csv",
-       replaced(clean, "species",
-                "esp\xe8"
-                "ce"),
-       "ESPÈCE"},
+      {"excel.csv.gz", gzipped("\xef\xbb\xbf" + excel), "species", 1},
+      {"accents.csv", replaced(clean, "species", "espèce"), "ESPÈCE"},
       {"utf-16le.txt", as_utf16(tabs, false)},
       {"utf-16be.csv", as_utf16(clean, true)},
       {"iris.npy", stored("iris.npy"), "-1"},

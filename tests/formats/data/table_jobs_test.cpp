@@ -92,6 +92,28 @@ BOOST_AUTO_TEST_CASE(a_run_resumes_on_the_same_content_only) {
   check_contains(refused.err, {"another data set"});
 }
 
+BOOST_AUTO_TEST_CASE(flags_settle_the_reading_in_training_and_in_prediction) {
+  std::string text = "cr\xe8me,cr\xe8me\n";
+  for (int i = 0; i < 20; ++i) text += i % 2 == 0 ? "red,caf\xe9\n" : "green,tea\n";
+  const std::string table = *this / "t.csv";
+  set_file_content(table, replaced(text, "cr\xe8me", "colour"));
+  check_refusal(train(table, "-1", {}), {"line 1", "--encoding"});
+  check_refusal(train(table, "-1", {"--encoding", "latin1"}), {"row 1", "--header or --no-header"});
+  check_refusal(train(table, "-1", {"--header", "--no-header"}), {"--header", "--no-header"});
+  train(table, "-1",
+        {"--encoding", "latin1", "--header", "--steps", "10", "--batch-size", "8", "--run-dir", *this / "run"})
+      .json();
+  BOOST_TEST(ask_tensact({"export", *this / "run", "-o", *this / "model"}).status == 0);
+  for (const std::string& program : std::vector<std::string>{built("tensact"), built("examples/mlp")}) {
+    const auto predict = [&](const std::string& flag) {
+      return answer_of(program, {"predict", *this / "model", "--data", table, "--json", "--encoding", "latin1", flag})
+          .json();
+    };
+    BOOST_TEST(predict("--no-header")["rows"] == 21);
+    BOOST_TEST(predict("--header")["predictions"][0]["prediction"] == "café");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(bad_usage_is_one_line) {
   check_refusal(train(iris, "", {}), {"--label", "\"species\""});
   check_refusal(train(iris, "petal width", {"--workers", "2"}), {"row 2", "quantity"});
