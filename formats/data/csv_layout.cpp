@@ -185,8 +185,9 @@ Lines without_titles(Lines lines, std::size_t columns) {
 
 Role role_by_shape(Lines table) {
   FirstRow first(table[0].cells);
-  for (const Line& line : table.subspan(1))
+  for (const Line& line : table.subspan(1)) {
     first.compare(std::vector<std::string_view>(line.cells.begin(), line.cells.end()));
+  }
   return first.role();
 }
 
@@ -265,6 +266,14 @@ CsvLayout layout_of(const std::filesystem::path& path, const Sample& sample, con
   if (role == Role::unclear) {
     fail("{}: row {} ({}) could be a header or data; say --header or --no-header", path.string(), first.row,
          listed_in_quotes(first.cells));
+  }
+  if (role == Role::data && wanted.model != nullptr && !wanted.options.header && &first != &sample.lines.back()) {
+    // A title that got a prediction would shift all the others.
+    const Lines alone(&first, 1);
+    if (first.texts > 0 && is_title(first, guess.columns) && !has_known_cell(alone, *wanted.model, guess.columns)) {
+      fail("{}: row {} ({}) could be a title or data; delete a title, or say --no-header if it is data", path.string(),
+           first.row, listed_in_quotes(first.cells));
+    }
   }
   Header header{.source = path, .separator = sample.delimiter};
   const auto note = [&](const std::string& text) { header.notes.push_back(header.source + ": " + text); };

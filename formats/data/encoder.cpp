@@ -31,8 +31,9 @@ void check_column(const MappedColumn& column, std::size_t index) {
 
 Codebook::Codebook(std::vector<MappedColumn> columns, std::optional<char> separator)
     : columns_(std::move(columns)), separator_(separator) {
-  if (separator && !may_separate(*separator))
+  if (separator && !may_separate(*separator)) {
     fail("the separator of a mapping must be ASCII, and no quote or line end");
+  }
   if (columns_.size() > max_columns) fail("a mapping may have {} columns at most", max_columns);
   std::size_t categories = 0;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
@@ -155,9 +156,17 @@ float Encoder::pack_number(const Rows& rows, std::size_t input) {
 float Encoder::pack_category(const Rows& rows, std::size_t input) {
   const Cell& cell = rows.cells()[binding_.inputs[input]];
   const std::int64_t index = codebook_.index_of(codebook_.inputs()[input], cell);
-  if (index < 0)
-    (read_cell(cell).is_empty() ? empty_categories_ : unknown_categories_).add(rows, binding_.inputs[input]);
-  return static_cast<float>(index);
+  if (index >= 0) return static_cast<float>(index);
+  const bool is_empty = read_cell(cell).is_empty();
+  Tally& tally = is_empty ? empty_categories_ : unknown_categories_;
+  const bool is_first = tally.counts.empty();
+  tally.add(rows, binding_.inputs[input]);
+  if (is_first && !is_empty) {
+    const std::vector<std::string>& known = codebook_.columns()[codebook_.inputs()[input]].categories;
+    const auto alike = std::ranges::find(known, folded(cell.text), folded);
+    if (alike != known.end()) tally.first += ", which differs only in letter case or form from " + excerpt(*alike);
+  }
+  return -1;
 }
 
 void Encoder::pack(const Rows& rows, std::span<float> packed) {

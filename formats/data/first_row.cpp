@@ -42,8 +42,9 @@ void FirstRow::compare(std::span<const std::string_view> row) {
     if (!is_word(cell, reading)) continue;
     ++word.texts;
     word.recurs = word.recurs || cell == cells_[word.column];
-    if (kept_values_ < max_kept_values && word.values.insert(std::hash<std::string_view>()(cell)).second)
+    if (kept_values_ < max_kept_values && word.values.insert(std::hash<std::string_view>()(cell)).second) {
       ++kept_values_;
+    }
   }
 }
 

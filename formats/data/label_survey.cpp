@@ -145,8 +145,9 @@ MappedColumn LabelSurvey::decide(const Header& header, std::vector<std::string>&
 
   const bool as_written = fitting_rule().as_written;
   MappedColumn label{.name = header.names[column_], .kind = MappedColumn::Kind::label, .as_written = as_written};
-  for (const auto& [name, of_name] : classes_)
+  for (const auto& [name, of_name] : classes_) {
     label.categories.push_back(as_written ? name : category_by_value({name}));
+  }
   sort_categories(label.categories);
 
   const std::string words =

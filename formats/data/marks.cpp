@@ -21,6 +21,7 @@ void MarkEvidence::add_telling(const Rows& rows, std::size_t column, const Readi
   if (std::isnan(reading.comma)) first = &needs_point_;
   if (std::isnan(reading.point)) first = &needs_comma_;
   if (reading.is_infinite()) first = &infinite_;
+  if (first == &unclear_point_ && rows.cells()[column].text.ends_with('0')) has_last_zero_ = true;
   if (first->empty()) *first = rows.quote(column);
 }
 
@@ -58,8 +59,10 @@ std::optional<Mark> MarkDecider::to_train(std::size_t column) const {
   if (given_) return given_;
   if (evidence.shown()) return evidence.shown();
   if (shown_by_all() || evidence.unclear().empty()) return shown_by_all();
-  // Programs write 1.500 for 1.5. But semicolons part the cells where people write it for 1500.
-  if (any_point_ || !evidence.unclear_comma_.empty() || header_.separator == ';') refuse_unclear(evidence.unclear());
+  // Programs write 1.500 for 1.5, but people write it for 1500: between semicolons, or beside whole numbers.
+  const bool may_group =
+      header_.separator == ';' || (header_.separator != ',' && evidence.has_whole_ && evidence.has_last_zero_);
+  if (any_point_ || !evidence.unclear_comma_.empty() || may_group) refuse_unclear(evidence.unclear());
   return Mark::point;
 }
 
@@ -77,8 +80,10 @@ Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, 
   if (!stored) {
     // A mapping without a separator has no reading to start from, so each number's own mark is the decimal one.
     const bool has_one_mark = evidence.unclear_point_.empty() || evidence.unclear_comma_.empty();
-    if (separator || header_.separator != ';' || any_point_ || any_comma_ || !has_one_mark) {
-      return to_train(column).value_or(Mark::point);
+    if (separator || any_point_ || any_comma_ || !has_one_mark) return to_train(column).value_or(Mark::point);
+    if (header_.separator != ';') {
+      if (!evidence.unclear_comma_.empty()) refuse_unclear(evidence.unclear());
+      return Mark::point;
     }
     notes.push_back(evidence.unclear() + " is taken to have a decimal mark, not a thousands separator; see --decimal");
     return evidence.unclear_comma_.empty() ? Mark::point : Mark::comma;

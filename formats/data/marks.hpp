@@ -14,7 +14,11 @@ namespace tensact::detail::tabular {
 class MarkEvidence {
  public:
   void add(const Rows& rows, std::size_t column, const Reading& reading) {
-    if (reading.point != reading.comma || std::isinf(reading.point)) add_telling(rows, column, reading);
+    if (reading.point != reading.comma || std::isinf(reading.point)) {
+      add_telling(rows, column, reading);
+    } else if (reading.point != 0) {
+      has_whole_ = true;
+    }
   }
 
  private:
@@ -33,6 +37,9 @@ class MarkEvidence {
   std::string unclear_point_;
   std::string unclear_comma_;
   std::string infinite_;
+  /// Such as 950, and 8.250. A program that drops the zeros of 950.000 would drop that one too.
+  bool has_whole_ = false;
+  bool has_last_zero_ = false;
 };
 
 /// A column's mark matters only for numbers such as 1,500. Where both marks fit those, this throws and names --decimal.

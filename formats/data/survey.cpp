@@ -153,8 +153,9 @@ class Verdict {
     for (const std::string& category : result_.columns[i].categories) {
       std::string plain = folded(category);
       plain.erase(plain.find_last_not_of(".,;:") + 1);
-      if (const double value = read_text(category).value(); std::abs(value) < first_inexact_integer)
+      if (const double value = read_text(category).value(); std::abs(value) < first_inexact_integer) {
         plain = fmt::format("{}", value);
+      }
       const auto [other, is_new] = by_plain_form.emplace(plain, &category);
       if (is_new) continue;
       lookalikes_.push_back(

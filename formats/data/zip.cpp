@@ -98,8 +98,9 @@ ZipMember read_member(const Content& archive, Fields& directory) {
   const auto comment_bytes = directory.number<std::uint16_t>();
   member.offset = directory.number<std::uint32_t>(8);
   member.name = directory.bytes(name_bytes);
-  if (!is_utf8(member.name))
+  if (!is_utf8(member.name)) {
     fail("{}: the name of a member is not UTF-8; save the arrays with numpy.savez", archive.name());
+  }
   for (Fields extras(archive, directory.bytes(extra_bytes)); !extras.empty();) {
     const bool is_zip64 = extras.number<std::uint16_t>() == 1;
     Fields extra(archive, extras.bytes(extras.number<std::uint16_t>()));

@@ -63,7 +63,8 @@ BOOST_AUTO_TEST_CASE(prediction_tells_a_header_from_a_row_by_what_the_model_know
   BOOST_TEST(rows("pink,flat\n", nameless) == 1);
   BOOST_TEST(rows("pink,\nred,round\n", nameless, {.header = false}) == 2);
   BOOST_TEST(rows("red,\ngreen,\n", nameless) == 2);
-  BOOST_TEST(rows(",\npink,\nred,round\n", nameless) == 3);
+  BOOST_TEST(rows(",\nred,\nred,round\n", nameless) == 3);
+  check_error([&] { rows("Fruit,\nred,round\n", nameless); }, {"row 1", "a title or data", "--no-header"});
   check_error([&] { rows("colour,shape\nred,round\n", nameless); }, {"--header or --no-header"});
   BOOST_TEST(features("colour,shape\nred,round\n", nameless, {.header = true}) == red_round);
 
@@ -140,6 +141,18 @@ BOOST_AUTO_TEST_CASE(prediction_starts_from_the_decimal_mark_of_training) {
   BOOST_TEST(floats_of(shop.encode(Texts(2), Texts{"8.250", "3"}).features)[0] == 8250);
   // A column of whole numbers keeps the mark of the others.
   BOOST_TEST(features("n;x\n1.000;1\n", stored("n;x;y\n998;0,5;a\n1000;1,5;b\n")) == (Floats{1, 0}));
+}
+
+BOOST_AUTO_TEST_CASE(three_decimals_beside_whole_numbers_may_be_thousands) {
+  check_refused("x\ty\n950\ta\n8.250\tb\n", {R"("8.250")", "--decimal"});
+  BOOST_TEST(stored("x\ty\n1.000\ta\n8.250\tb\n").columns()[0].mean == 4.625);
+  BOOST_TEST(stored("x\ty\n1\ta\n8.125\tb\n").columns()[0].mean == 4.5625);
+}
+
+BOOST_AUTO_TEST_CASE(a_category_in_another_letter_case_is_unknown_and_the_note_says_why) {
+  Texts notes;
+  BOOST_TEST(floats_of(pets().encode(Texts(2), Texts{"30", "RED"}, &notes).features) == Floats(4));
+  check_contains(joined(notes), {R"("RED", which differs only in letter case or form from "red")"});
 }
 
 BOOST_AUTO_TEST_CASE(a_file_is_utf8_unless_its_encoding_is_named) {
