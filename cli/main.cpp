@@ -52,6 +52,19 @@ void add_predict(CLI::App& app, PredictFlags& flags) {
   command->add_option("-o,--output", options.output, "Gets the predictions, instead of stdout")->type_name("FILE");
   command->add_flag("--json", options.json, "Write one JSON object instead of CSV");
   command->add_flag("--probabilities", options.probabilities, "Add the probability of every class");
+  command->add_flag_callback(
+      "--header", [&options] { options.header = true; }, "The table's first row has the names of its columns");
+  command->add_flag_callback(
+             "--no-header", [&options] { options.header = false; }, "The table's first row is data")
+      ->excludes("--header");
+  const auto set_decimal = [&options](const std::string& mark) {
+    options.decimal = mark == "point" ? DecimalMark::point : DecimalMark::comma;
+  };
+  command->add_option_function<std::string>("--decimal", set_decimal, "The decimal mark (as in training)")
+      ->check(CLI::IsMember({"point", "comma"}).description(""))
+      ->type_name("point|comma");
+  command->add_option("--encoding", options.encoding, "Of a text file (UTF-8, or what a byte order mark says)")
+      ->type_name("NAME");
   command->add_option("--batch-size", options.batch_size, "Rows at a time (256)")->check(CLI::Range(1, 1 << 24));
   command->add_option("--threads", flags.executor.threads, "By default the usable cores")->check(CLI::Range(1, 1024));
   command->add_option("--device", flags.executor.device, "What to compute on (cpu)")

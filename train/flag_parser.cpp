@@ -56,6 +56,15 @@ void FlagParser::flag(const std::string& name, const std::string& help, bool& ta
   impl_->app.add_flag(name, target, help)->group(impl_->group);
 }
 
+void FlagParser::either(const std::string& name, const std::string& help, const std::string& help_for_no,
+                        std::optional<bool>& target) {
+  CLI::Option* yes = impl_->app.add_flag_callback("--" + name, [&target] { target = true; }, help)->group(impl_->group);
+  impl_->app.add_flag_callback(
+                "--no-" + name, [&target] { target = false; }, help_for_no)
+      ->group(impl_->group)
+      ->excludes(yes);
+}
+
 void FlagParser::list(const std::string& flag, const std::string& value, const std::string& help,
                       std::vector<std::string>& target) {
   text(flag, value, help, [&target](const std::string& given) { target = CLI::detail::split(given, ','); });

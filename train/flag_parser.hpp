@@ -9,6 +9,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -39,6 +40,9 @@ class FlagParser {
   void text(const std::string& flag, const std::string& value, const std::string& help,
             const std::function<void(const std::string&)>& take);
   void flag(const std::string& name, const std::string& help, bool& target);
+  /// `--NAME` and `--no-NAME`, which exclude each other. `name` has no dashes.
+  void either(const std::string& name, const std::string& help, const std::string& help_for_no,
+              std::optional<bool>& target);
   /// Words with commas between.
   void list(const std::string& flag, const std::string& value, const std::string& help,
             std::vector<std::string>& target);

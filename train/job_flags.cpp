@@ -5,6 +5,7 @@
 
 #include "train/flag_parser.hpp"
 #include "train/job_settings.hpp"
+#include "train/reading_flags.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -72,7 +73,11 @@ void add_table_flags(FlagParser& parser, TableOptions& table) {
   parser.number<double>("--test-share", "SHARE", "How much of each class to hold out for testing (0.2)",
                         table.test_share, 0, 0.9);
   parser.list("--ignore", "COLUMN,...", "Columns to leave out", table.ignore);
-  parser.list("--categorical", "COLUMN,...", "Columns whose numbers are categories", table.categorical);
+  parser.list("--categorical", "COLUMN,...", "Columns whose values are categories, as they are written",
+              table.categorical);
+  parser.choice<Objective>("--objective", "Each value of the label is a class (by the label, where that is clear)",
+                           table.objective, {{"classify", Objective::classify}});
+  add_reading_flags(parser, table.header, table.decimal);
 }
 
 void add_replication_flags(FlagParser& parser, TrainingOptions& training) {

@@ -5,6 +5,7 @@
 #include <tensact/deploy/predictor.hpp>
 
 #include "train/flag_parser.hpp"
+#include "train/reading_flags.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -40,6 +41,8 @@ std::vector<std::string> run_predict(const std::string& job, int argc, char** ar
   parser.store("-o,--output", "FILE", "Gets the predictions, instead of stdout", options.output);
   parser.flag("--json", "Write one JSON object instead of CSV", options.json);
   parser.flag("--probabilities", "Add the probability of every class", options.probabilities);
+  add_reading_flags(parser, options.header, options.decimal);
+  parser.store("--encoding", "NAME", "Of a text file (UTF-8, or what a byte order mark says)", options.encoding);
   parser.number("--batch-size", "N", "Rows at a time (256)", options.batch_size, 1, 1 << 24);
   parser.number("--threads", "N", "(the usable cores)", executor.threads, 1, 1024);
   parser.store("--device", "cpu|gpu|gpu:N|emulator", "What to compute on (cpu)", executor.device);

@@ -94,6 +94,9 @@ Model JobPlan::model() const {
       (!table.label.empty() || table.test_share || !table.ignore.empty() || !table.categorical.empty())) {
     refuse("--label, --test-share, --ignore and --categorical need a table as --data, and a job that reads one");
   }
+  if (!reads_table && (table.header || table.decimal || table.objective != Objective::automatic)) {
+    refuse("--header, --no-header, --decimal and --objective need a table as --data, and a job that reads one");
+  }
   const std::string& best = flags.schedule.keep_best;
   if (!best.empty() && best != "loss" && !metrics.contains(best)) {
     std::string names = "loss";

@@ -5,6 +5,7 @@
 
 #include "cancellation.hpp"
 #include "functions.hpp"
+#include "reading.hpp"
 #include "signature.hpp"
 
 namespace tensact::python {
@@ -33,6 +34,18 @@ Texts input_columns(const SharedPredictor& predictor) {
   return names;
 }
 
+/// The mean and the scale of each feature. None unless each is one column's number.
+std::vector<std::pair<double, double>> feature_scales(const SharedPredictor& predictor) {
+  std::vector<std::pair<double, double>> scales;
+  if (const std::optional<Mapping>& mapping = predictor->info().mapping) {
+    for (const MappedColumn& column : mapping->columns()) {
+      if (column.kind == MappedColumn::Kind::category) return {};
+      if (column.is_input()) scales.emplace_back(column.mean, column.scale);
+    }
+  }
+  return scales;
+}
+
 void define_models() {
   define("export_model", [](const SharedExecutor& shared, const Signature& signature, const Path& model_dir,
                             SourceLine line) { export_model(*shared.executor, signature, model_dir, line); });
@@ -45,6 +58,7 @@ void define_models() {
   define("Predictor.arrays", [](const SharedPredictor& p) { return std::pair(p->info().inputs, p->info().outputs); });
   define("Predictor.classes", [](const SharedPredictor& p) { return p->info().classes; });
   define("Predictor.columns", input_columns);
+  define("Predictor.scales", feature_scales);
   define("Predictor.run", [](const SharedPredictor& p, const std::vector<Borrowed>& arrays,
                              std::optional<double> timeout, const Cancellation& cancellation) {
     std::vector<Tensor> inputs;
@@ -52,14 +66,15 @@ void define_models() {
     for (const Borrowed& array : arrays) inputs.push_back(array.tensor);
     return p->run(inputs, cancellation.options(timeout));
   });
-  define("run_cells", [](const SharedPredictor& p, const Texts& names, const Texts& cells) {
-    Texts notes;
-    std::vector<Tensor> outputs = p->run_cells(names, cells, &notes);
-    return std::pair(std::move(outputs), std::move(notes));
-  });
-  define("run_file",
-         [](const SharedPredictor& p, const Path& data, const std::function<void(const std::vector<Tensor>&)>& take,
-            std::int64_t batch_size) { return p->run_file(data, take, batch_size).notes; });
+  define("run_cells",
+         [](const SharedPredictor& p, const Texts& names, const Texts& cells, const std::vector<double>& numbers) {
+           Texts notes;
+           std::vector<Tensor> outputs = p->run_cells(names, cells, numbers, &notes);
+           return std::pair(std::move(outputs), std::move(notes));
+         });
+  define("run_file", [](const SharedPredictor& p, const Path& data,
+                        const std::function<void(const std::vector<Tensor>&)>& take, std::int64_t batch_size,
+                        const ReadOptions& reading) { return p->run_file(data, take, batch_size, reading).notes; });
 }
 
 void define_summaries() {

@@ -4,6 +4,7 @@
 #include <tensact/train/job.hpp>
 
 #include "functions.hpp"
+#include "reading.hpp"
 #include "signature.hpp"
 
 namespace tensact::python {
@@ -198,11 +199,13 @@ static void define_datasets() {
   define("Dataset",
          [](const DatasetMethods& methods) { return SharedDataset(std::make_shared<PythonDataset>(methods)); });
   define("idx_dataset", [](const std::filesystem::path& directory) { return SharedDataset(idx_dataset(directory)); });
-  define("table_dataset",
-         [](const std::filesystem::path& path, const std::string& label, std::optional<double> test_share,
-            const std::vector<std::string>& ignore, const std::vector<std::string>& categorical) {
-           return SharedDataset(table_dataset(path, {label, test_share, ignore, categorical}));
-         });
+  define("table_dataset", [](const std::filesystem::path& path, const std::string& label,
+                             std::optional<double> test_share, const std::vector<std::string>& ignore,
+                             const std::vector<std::string>& categorical, const ReadOptions& reading,
+                             Objective objective) {
+    return SharedDataset(table_dataset(
+        path, {label, test_share, ignore, categorical, reading.header, reading.encoding, reading.decimal, objective}));
+  });
   define("columns", [](Data data) { return data->columns(); });
   define("Dataset.size", [](Data data, Split split) { return data->size(split); });
   define("Dataset.gather", [](Data data, Split split, const Borrowed& rows) {

@@ -205,13 +205,19 @@ def table_dataset(
     test_share: float | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    header: bool | None = None,
+    encoding: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    objective: Literal["classify"] | None = None,
 ) -> FileDataset:
     """A CSV, TSV, .npy or .npz file, plain or gzipped, as the columns "features" (float32) and "labels" (int64).
 
     `label` is a column's name or position. Numbers are standardized, text and the `categorical` columns are categories,
-    and a `test_share` of each class (0.2) is held out.
+    and a `test_share` of each class (0.2) is held out. The other keywords are the flags of a job, for a file that
+    could be read in two ways.
     """
-    return FileDataset(call("table_dataset", path, str(label), test_share, ignore, categorical))
+    reading = {"header": header, "encoding": encoding or "", "decimal": decimal}
+    return FileDataset(call("table_dataset", path, str(label), test_share, ignore, categorical, reading, objective))
 
 
 def read_idx(path: PathLike) -> Array:
