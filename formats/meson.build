@@ -25,6 +25,7 @@ library_sources += files(
   'summary_writer.cpp',
   'table_format.cpp',
   'tables.cpp',
+  'text_decoder.cpp',
   'trace.cpp',
   'vector_reader.cpp',
   'vector_survey.cpp',

@@ -7,6 +7,7 @@ test_programs += {
       'raw_array_test.cpp',
       'run_directory_test.cpp',
       'safetensors_test.cpp',
+      'text_decoder_test.cpp',
       'word_vectors_test.cpp',
     ),
     'dependencies': [zlib],
