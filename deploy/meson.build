@@ -8,4 +8,6 @@ library_sources += files(
   'predictions.cpp',
   'predictor.cpp',
   'row_source.cpp',
+  'text_reading.cpp',
+  'text_rows.cpp',
 )

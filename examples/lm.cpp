@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
   std::int64_t length = 20;
   std::int64_t samples = 512;
   const ta::JobDefaults defaults{
-      .data = "/usr/share/dictd/gcide.dict.dz",
+      .data = ta::dictionary_path,
       .epochs = 1,
       .batch_size = 32,
       .flags = {{.name = "--softmax", .target = &softmax, .help = "To train with", .choices = {"full", "sampled"}},
@@ -49,7 +49,7 @@ int main(int argc, char** argv) {
                 {"--length", &length, "Words in an example", 1, 65536}}};
 
   return ta::Job{"lm", defaults}.main(argc, argv, [&](ta::Trainer& t) {
-    const ta::Corpus corpus(t.data_path(), {.max_words = vocabulary - 1});
+    const ta::Corpus corpus = ta::open_corpus(t.data_path(), {.max_words = vocabulary - 1, .encoding = t.encoding()});
     const std::int64_t classes = std::ssize(corpus.words()) + 1;
     auto [words, next_words] = t.input(ta::next_word_dataset(corpus, length));
     t.before_training([corpus] { std::cerr << corpus.summary(); });

@@ -1,4 +1,4 @@
-// Word vectors from any UTF-8 text, by CBOW or skip-gram with negative sampling. The text streams from disk.
+// Word vectors from any text, by CBOW or skip-gram with negative sampling. The text streams from disk.
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,22 +45,22 @@ int main(int argc, char** argv) {
   std::string model = "cbow";
   std::int64_t dimensions = 128;
   std::int64_t negatives = 5;
-  ta::CorpusOptions counting{.min_count = 5};
+  std::int64_t min_count = 5;
   ta::ContextOptions context;
   fs::path output = "word2vec.vec";
   const ta::JobDefaults defaults{
-      .data = "/usr/share/dictd/gcide.dict.dz",
+      .data = ta::dictionary_path,
       .batch_size = 16,
       .flags = {{.name = "--model", .target = &model, .help = "What predicts a word", .choices = {"cbow", "skipgram"}},
                 {"--dimensions", &dimensions, "Of a vector", 1, 65536},
                 {"--window", &context.window, "The most words on each side", 1, 1000},
                 {"--negatives", &negatives, "Wrong words for each right one", 1, 1000},
                 {"--subsample", &context.subsample, "Thin out words with a larger share; 0 keeps all", 0, 1},
-                {"--min-count", &counting.min_count, "A rarer word gets no vector", 1},
+                {"--min-count", &min_count, "A rarer word gets no vector", 1},
                 {"--output", &output, "For the vectors, in word2vec's text format"}}};
 
   return ta::Job{"word2vec", defaults}.main(argc, argv, [&](ta::Trainer& t) {
-    const ta::Corpus corpus(t.data_path(), counting);
+    const ta::Corpus corpus = ta::open_corpus(t.data_path(), {.min_count = min_count, .encoding = t.encoding()});
     context.skip_gram = model == "skipgram";
     auto [contexts, lengths, words, shares] = t.input<4>(ta::context_dataset(corpus, context));
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <tensact/formats/text.hpp>
 
+#include "formats/text_decoder.hpp"
 #include "formats/word_counts.hpp"
 #include "formats/word_reader.hpp"
 #include "ops/failure.hpp"
@@ -33,12 +34,17 @@ File scratch_file() {
   return file;
 }
 
-/// Calls `take(word)` for each.
+/// Calls `take(word)` for each, and returns the reader that has seen them all.
 template <class Take>
-void read_all(WordReader& reader, const Take& take) {
-  for (WordReader::Token token{}; (token = reader.next()) != WordReader::Token::end;) {
-    if (token == WordReader::Token::word) take(reader.word());
+WordReader read_all(const std::filesystem::path& path, const CorpusOptions& options, const Take& take) {
+  detail::TextDecoder text(path, options.encoding);
+  WordReader reader(options.ascii_words);
+  for (bool goes_on = true; goes_on;) {
+    const std::string_view piece = text.next();
+    goes_on = !piece.empty();
+    for (reader.feed(piece, goes_on); reader.next();) take(reader.word());
   }
+  return reader;
 }
 
 }  // namespace
@@ -59,8 +65,7 @@ struct Corpus::State {
       file.write(std::as_bytes(std::span(pending)));
       pending.clear();
     };
-    WordReader reader(path);
-    read_all(reader, [&](std::string_view word) {
+    const WordReader reader = read_all(path, options, [&](std::string_view word) {
       pending.push_back(static_cast<std::int32_t>(vocabulary.find(word).value_or(-1)));
       if (pending.size() == rows_per_write) flush();
     });
@@ -70,11 +75,12 @@ struct Corpus::State {
   }
 
   std::filesystem::path path;
+  CorpusOptions options;
   std::int64_t size = 0;
   std::vector<std::string> words;
   std::vector<std::int64_t> counts;
   std::uint64_t hash = 0;
-  std::string warnings;
+  std::string note;
   std::mutex mutex;
   std::optional<File> rows;
 };
@@ -83,14 +89,14 @@ Corpus::Corpus(const std::filesystem::path& path, const CorpusOptions& options) 
   if (options.max_words.value_or(1) < 1) fail("{}: max_words must be at least 1", path.string());
   State& state = *state_;
   state.path = path;
-  WordReader reader(path);
+  state.options = options;
   detail::WordCounts counts(most_counted_words);
-  read_all(reader, [&](std::string_view word) {
+  const WordReader reader = read_all(path, options, [&](std::string_view word) {
     ++state.size;
     if (!word.empty()) counts.add(word);
   });
   state.hash = reader.hash();
-  state.warnings = reader.warnings();
+  if (const auto note = reader.note()) state.note = fmt::format("{}: {}\n", path.string(), *note);
   for (auto& [word, count] : counts.at_least(options.min_count)) {
     if (std::ssize(state.words) == options.max_words) break;
     state.words.push_back(std::move(word));
@@ -110,8 +116,8 @@ const std::vector<std::int64_t>& Corpus::counts() const { return state_->counts;
 
 std::string Corpus::summary() const {
   const std::int64_t known = std::accumulate(counts().begin(), counts().end(), std::int64_t{0});
-  return fmt::format("{}{}: {} words, of which {} are outside the vocabulary of {}\n", state_->warnings,
-                     path().string(), size(), size() - known, words().size());
+  return fmt::format("{}{}: {} words, of which {} are outside the vocabulary of {}\n", state_->note, path().string(),
+                     size(), size() - known, words().size());
 }
 
 std::string Corpus::fingerprint() const { return fmt::format("text {:016x}, {} rows", state_->hash, words().size()); }

@@ -3,196 +3,325 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
+#include <set>
 #include <tensact/formats/text.hpp>
 
-#include "formats/vector_text.hpp"
+#include "formats/data/cells.hpp"
+#include "formats/data/rows.hpp"
+#include "formats/load_report.hpp"
+#include "formats/text_columns.hpp"
+#include "formats/text_layout.hpp"
+#include "formats/text_records.hpp"
 #include "formats/word_index.hpp"
 #include "formats/word_reader.hpp"
 #include "ops/failure.hpp"
 
 namespace tensact {
+namespace detail {
 namespace {
 
-using detail::fail;
-using detail::WordReader;
+using tabular::counted;
 
-constexpr std::string_view fasttext_prefix = "__label__";
-constexpr std::string_view blanks = " \t";
+constexpr std::size_t npos = std::string_view::npos;
 
-std::string_view trimmed(std::string_view text, std::string_view margin) {
-  text.remove_prefix(std::min(text.find_first_not_of(margin), text.size()));
-  return text.substr(0, text.find_last_not_of(margin) + 1);
+/// The pieces between any of `marks`, trimmed, without the empty ones.
+std::vector<std::string_view> pieces_of(std::string_view text, std::string_view marks) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t start = 0, end = 0; end != npos; start = end + 1) {
+    end = text.find_first_of(marks, start);
+    const std::string_view piece = tabular::trimmed(text.substr(start, end - start));
+    if (!piece.empty()) pieces.push_back(piece);
+  }
+  return pieces;
 }
 
-/// How the lines of a file start, which its first line decides.
-class LabelFormat {
+std::string_view name_of(std::string_view separator) {
+  if (separator == " ") return "a space";
+  if (separator == "\t") return "a tab";
+  if (separator == "|") return "a bar";
+  return separator == "," ? "a comma" : "a semicolon";
+}
+
+class LinesReader {
  public:
-  explicit LabelFormat(std::string_view first_line) {
-    const std::string_view line = trimmed(first_line, blanks);
-    prefixed_ = line.starts_with(fasttext_prefix);
-    const std::size_t end = line.find_first_of(prefixed_ ? blanks : ",; ");
-    if (!prefixed_ && (end == std::string_view::npos || line.find('\t') != std::string_view::npos)) {
-      separators_ = "\t";
-    } else if (!prefixed_ && line[end] != ' ') {
-      separators_ = line[end] == ',' ? "," : ";";
-    }
+  LinesReader(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
+              const LinesOptions& options)
+      : name_(path), given_(vocabulary), options_(options) {
+    const TextFile file{path, options.encoding};
+    const std::string separator = find_separation(file).separator;
+    load(*TextRecords::open(file, separator));
+    layout_ = find_text_layout(name_, rows_, separator, options);
   }
-
-  /// Removes the label from `line`. It throws without naming the place.
-  std::string_view take_label(std::string_view& line) const {
-    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-    const std::size_t end = line.find_first_of(separators_);
-    if (end == std::string_view::npos) fail("expected a label, {} and a text", separator_name());
-    std::string_view label = trimmed(line.substr(0, end), " \"");
-    line.remove_prefix(end);
-    if (prefixed_) {
-      if (!label.starts_with(fasttext_prefix)) fail("expected {} and a label, as on the first line", fasttext_prefix);
-      if (trimmed(line, blanks).starts_with(fasttext_prefix)) fail("it has several labels; a line can have only one");
-      label.remove_prefix(fasttext_prefix.size());
-    }
-    if (label.empty()) fail("the label is empty");
-    if (label.size() > WordReader::max_word_bytes) {
-      fail("a label has at most {} bytes; is it first on the line?", WordReader::max_word_bytes);
-    }
-    if (!detail::is_valid_utf8(label)) fail("the label is not UTF-8 text; convert the file, as with iconv");
-    if (std::ranges::any_of(label, [](unsigned char c) { return c < ' '; })) fail("the label has a control character");
-    return label;
-  }
-
- private:
-  std::string_view separator_name() const {
-    if (separators_ == blanks) return "a space";
-    if (separators_ == "\t") return "a tab";
-    return separators_ == "," ? "a comma" : "a semicolon";
-  }
-
-  bool prefixed_ = false;
-  std::string_view separators_ = blanks;
-};
-
-class LineParser {
- public:
-  LineParser(const std::filesystem::path& path, std::optional<Vocabulary> vocabulary)
-      : name_(path), reader_(path), given_(std::move(vocabulary)) {}
 
   LabelledLines read() && {
     lines_.starts.push_back(0);
-    for (WordReader::Token last{}; last != WordReader::Token::end;) {
-      const bool labelled = read_label();
-      while ((last = reader_.next()) == WordReader::Token::word) {
-        if (!labelled) fail("{}:{}: expected a label at the start of the line", name_, reader_.line());
-        add_word();
-      }
-      if (labelled) lines_.starts.push_back(std::ssize(lines_.rows));
-    }
-    check();
+    for (const TextRow& row : std::span(rows_).subspan(layout_.first_example())) add(row);
+    check_columns();
+    check_labels();
+    check_quotes();
+    if (classes_.size() == 1) fail("{}: every line has the same label; a classifier needs at least two", name_);
+    if (lines_.rows.empty() && lines_.unknown_words == 0) fail("{}: there are no words beside the labels", name_);
+    if (lines_.rows.empty()) fail("{}: all of its {} words are unknown", name_, lines_.unknown_words);
     number_classes();
     lines_.vocabulary = given_ ? *given_ : Vocabulary(words_);
-    describe();
-    return std::move(lines_);
-  }
-
- private:
-  struct Class {
-    std::int64_t first_line = 0;
-    std::vector<std::size_t> examples;
-  };
-
-  /// False for a header, and for a blank line, which may hold the separators of a spreadsheet's empty row.
-  bool read_label() {
-    const std::string_view start = reader_.peek();
-    if (trimmed(start, " \t,;").empty()) return false;
-    const bool is_first = !format_;
-    if (is_first) format_.emplace(start);
-    std::string_view rest = start;
-    try {
-      const std::string label(format_->take_label(rest));
-      if (is_first && (label == "label" || label == "Label" || label == "LABEL")) {
-        reader_.skip(start.size());
-        return false;
-      }
-      classes_.try_emplace(label, Class{reader_.line()}).first->second.examples.push_back(lines_.starts.size() - 1);
-    } catch (const InvalidArgument& error) {
-      fail("{}:{}: {}", name_, reader_.line(), error.what());
-    }
-    reader_.skip(start.size() - rest.size());
-    return true;
-  }
-
-  void add_word() {
-    const std::optional<std::int64_t> row = reader_.word().empty() ? std::nullopt : row_of_word();
-    if (row) lines_.rows.push_back(*row);
-    if (!row) ++lines_.unknown_words;
-  }
-
-  std::optional<std::int64_t> row_of_word() {
-    const std::string_view word = reader_.word();
-    if (given_) return given_->find(given_->contains(reader_.written()) ? reader_.written() : word);
-    if (rows_.add(word)) words_.emplace_back(word);
-    return rows_.find(word);
-  }
-
-  void check() const {
-    constexpr std::size_t telling_lines = 10;
-    const std::size_t count = lines_.starts.size() - 1;
-    if (count == 0) fail("{}: there are no lines in this file", name_);
-    if (classes_.size() == 1) fail("{}: every line has the same label; a classifier needs at least two", name_);
-    if (count >= telling_lines && classes_.size() > count / 2) {
-      fail("{}: its {} lines have {} different labels; does each line start with its label?", name_, count,
-           classes_.size());
-    }
-    if (lines_.rows.empty() && lines_.unknown_words == 0) fail("{}: there are no words after the labels", name_);
-    if (lines_.rows.empty()) fail("{}: all of its {} words are unknown", name_, lines_.unknown_words);
-  }
-
-  void number_classes() {
-    lines_.labels.resize(lines_.starts.size() - 1);
-    for (const auto& [label, members] : classes_) {
-      for (const std::size_t example : members.examples) lines_.labels[example] = std::ssize(lines_.classes);
-      lines_.classes.push_back(label);
-    }
-  }
-
-  void describe() {
-    lines_.summary = reader_.warnings();
-    std::vector<std::int64_t> lone;
-    for (const auto& [label, members] : classes_) {
-      if (members.examples.size() == 1) lone.push_back(members.first_line);
-    }
-    if (!lone.empty()) {
-      lines_.summary += fmt::format("{}:{}: warning: no other line has this label; is it a header, or has it none? ",
-                                    name_, std::ranges::min(lone));
-      lines_.summary += fmt::format("({} in all)\n", lone.size());
-    }
-    lines_.summary +=
-        fmt::format("{}: {} lines, {} classes and {} words, of which {} are unknown\n", name_, lines_.labels.size(),
-                    lines_.classes.size(), std::ssize(lines_.rows) + lines_.unknown_words, lines_.unknown_words);
-    constexpr std::size_t most_listed = 20;
-    const auto listed = std::span(lines_.classes).first(std::min(lines_.classes.size(), most_listed));
-    lines_.summary += fmt::format("the classes, from 0 on: {}{}\n", fmt::join(listed, ", "),
-                                  listed.size() < lines_.classes.size() ? ", ..." : "");
+    lines_.form = layout_.form;
+    tell_of_rows();
+    tell_of_classes();
     std::uint64_t hash = reader_.hash();
     for (const std::vector<std::int64_t>* numbers : {&lines_.labels, &lines_.rows, &lines_.starts}) {
       hash = XXH3_64bits_withSeed(numbers->data(), numbers->size() * sizeof(std::int64_t), hash);
     }
     lines_.fingerprint = fmt::format("lines {:016x}", hash);
+    return std::move(lines_);
+  }
+
+ private:
+  struct Example {
+    std::int64_t line = 0;
+    TextParts parts;
+  };
+
+  void load(TextRecords& records) {
+    while (records.next()) {
+      if (records.cells().empty()) {
+        ++empty_rows_;
+        continue;
+      }
+      TextRow& row = rows_.emplace_back(TextRow{records.line(), records.cells()});
+      for (std::string_view& cell : row.cells) {
+        auto* const kept = static_cast<char*>(cell_bytes_.allocate(cell.size() + 1, 1));
+        cell = {kept, cell.copy(kept, cell.size())};
+      }
+    }
+    if (rows_.empty()) fail("{}: there are no lines in this file", name_);
+    if (rows_[0].cells[0].starts_with("{\"")) fail("{}: this is JSON; save its labels and texts as CSV or TSV", name_);
+  }
+
+  const TextForm& form() const { return layout_.form; }
+
+  [[noreturn]] void refuse(std::int64_t line, std::string_view problem) const {
+    fail("{}:{}: {}", name_, line, problem);
+  }
+
+  [[noreturn]] void refuse_shape(const TextRow& row) const {
+    if (form().separator == label_prefix) {
+      refuse(row.line, fmt::format("expected {} and a label, as on the other lines", label_prefix));
+    }
+    if (form().names.size() > 2 && row.cells.size() > 1) {
+      refuse(row.line, fmt::format("the row has {}, but there are {} columns; does a text need quotes?",
+                                   counted(std::ssize(row.cells), "cell"), form().names.size()));
+    }
+    const bool label_first = form().label == 0;
+    refuse(row.line, fmt::format("expected a {}, {} and a {}, but found {}", label_first ? "label" : "text",
+                                 name_of(form().separator), label_first ? "text" : "label", excerpt(row.cells[0])));
+  }
+
+  void add(const TextRow& row) {
+    if (layout_.has_header && repeats_header(form(), row.cells)) {
+      ++further_headers_;
+      return;
+    }
+    std::optional<TextParts> parts = parts_of(form(), row.cells);
+    if (!parts) refuse_shape(row);
+    if (parts->label.empty()) refuse(row.line, "the label is empty");
+    if (parts->label.size() > WordReader::max_word_bytes) {
+      refuse(row.line, fmt::format("a label has at most {} bytes; {}", WordReader::max_word_bytes, label_advice()));
+    }
+    if (std::ranges::any_of(parts->label, [](unsigned char c) { return c < ' '; })) {
+      refuse(row.line, "the label has a control character");
+    }
+    for (const std::string_view text : parts->texts) {
+      for (reader_.feed(text); reader_.next();) add_word();
+    }
+    lines_.starts.push_back(std::ssize(lines_.rows));
+    classes_[parts->label].push_back(examples_.size());
+    examples_.push_back({row.line, *std::move(parts)});
+  }
+
+  void add_word() {
+    const std::string_view word = reader_.word();
+    if (!given_ && !word.empty() && index_.add(word)) words_.emplace_back(word);
+    const std::optional<std::int64_t> row = given_ ? reader_.row_in(*given_) : index_.find(word);
+    if (row) lines_.rows.push_back(*row);
+    if (!row) ++lines_.unknown_words;
+  }
+
+  std::string label_advice() const {
+    if (!is_delimiter(form().separator)) return "does each line start with its label?";
+    return fmt::format("if it is not {}, name its column with --label, as in --label -1 for the last",
+                       column_name(form(), *form().label));
+  }
+
+  /// Whether the labels are longer than the texts, and no fewer.
+  bool looks_swapped() const {
+    std::set<std::string_view> last_texts;
+    std::ptrdiff_t longer = 0;
+    for (const Example& example : examples_) {
+      const std::string_view text = example.parts.texts.back();
+      last_texts.insert(text);
+      if (!text.empty() && std::ranges::count(example.parts.label, ' ') > std::ranges::count(text, ' ')) ++longer;
+    }
+    return 2 * longer > std::ssize(examples_) && last_texts.size() <= classes_.size();
+  }
+
+  void check_columns() const {
+    const std::size_t count = examples_.size();
+    if (count == 0) fail("{}: there are no lines below the header; if it is none, say --no-header", name_);
+    if (count >= telling_rows && classes_.size() > count / 2) {
+      fail("{}: its {} lines have {} different labels; {}", name_, count, classes_.size(), label_advice());
+    }
+    if (layout_.label_by_default && looks_swapped()) {
+      fail("{}: the first column looks like the text, and the last like the label; say --label -1 or --label 0", name_);
+    }
+    const Example& first = examples_[0];
+    const bool is_open = !layout_.has_header && !options_.header && form().separator != label_prefix;
+    if (is_open && classes_.at(first.parts.label).size() == 1 && classes_.size() < count) {
+      refuse(first.line, fmt::format("no other line has the label {}, so this could be a header or data; say --header "
+                                     "or --no-header",
+                                     excerpt(first.parts.label)));
+    }
+  }
+
+  /// "Food, drink" is a name, unless "Food" is a label too. "tea,hot" is a list.
+  bool is_list(std::string_view label) const {
+    const auto is_class = [&](std::string_view piece) { return classes_.contains(piece); };
+    if (const std::vector<std::string_view> pieces = pieces_of(label, ",;|"); pieces.size() > 1) {
+      const std::size_t mark = label.find_first_of(",;|");
+      const bool as_in_prose = mark > 0 && label[mark - 1] != ' ' && label.substr(mark).starts_with(", ");
+      return !as_in_prose || label.starts_with('[') || std::ranges::any_of(pieces, is_class);
+    }
+    const std::vector<std::string_view> pieces = pieces_of(label, " /+&");
+    return pieces.size() > 1 && std::ranges::all_of(pieces, is_class);
+  }
+
+  void check_labels() const {
+    for (const auto& [line, label] : labels_in_order()) check_label(line, label);
+    for (const auto& [line, parts] : examples_) {
+      const bool has_surplus = parts.texts.size() > form().texts.size() && form().label == 0;
+      if (has_surplus && parts.texts[0] != parts.label && classes_.contains(parts.texts[0])) {
+        refuse(line, fmt::format("it has several labels, {} and {}; a line can have only one, so quote a text that "
+                                 "starts in this way",
+                                 excerpt(parts.label), excerpt(parts.texts[0])));
+      }
+    }
+  }
+
+  /// Each label, by the first line that has it.
+  std::map<std::int64_t, std::string_view> labels_in_order() const {
+    std::map<std::int64_t, std::string_view> labels;
+    for (const auto& [label, members] : classes_) labels.emplace(examples_[members[0]].line, label);
+    return labels;
+  }
+
+  void check_label(std::int64_t line, std::string_view label) const {
+    if (is_list(label)) {
+      refuse(line, fmt::format("it has several labels, in {}; a line can have only one, so {}", excerpt(label),
+                               is_delimiter(form().separator) ? "rename this if it is one"
+                                                              : "put a space or a tab between it and its text"));
+    }
+    // Where a space ends the label, a line without one looks like any other.
+    const bool is_first_row = line == examples_[0].line;
+    if (form().separator == " " && examples_.size() >= telling_rows && classes_.at(label).size() == 1 &&
+        !is_first_row) {
+      refuse(line,
+             fmt::format("no other line starts with {}, so this one may lack its label; if that is one, put a tab "
+                         "after each label in the file",
+                         excerpt(label)));
+    }
+  }
+
+  /// Two stray quotes make one cell of the rows between them.
+  void check_quotes() {
+    bool all_like_rows = form().label == 0;
+    for (const auto& [line, parts] : examples_) {
+      const auto text =
+          std::ranges::find_if(parts.texts, [](std::string_view cell) { return cell.find('\n') != npos; });
+      if (text == parts.texts.end()) continue;
+      tall_rows_.push_back(line);
+      for (const std::string_view further : pieces_of(text->substr(text->find('\n')), "\n")) {
+        const std::size_t end = further.find(form().separator);
+        all_like_rows = all_like_rows && end != npos && classes_.contains(further.substr(0, end));
+      }
+    }
+    if (tall_rows_.empty() || !all_like_rows) return;
+    refuse(tall_rows_[0],
+           "a quote opens a text here, which goes on over lines that have labels of their own; close it, or write a "
+           "quote inside a quoted text as two");
+  }
+
+  void number_classes() {
+    lines_.labels.resize(examples_.size());
+    for (const auto& [label, members] : classes_) {
+      for (const std::size_t example : members) lines_.labels[example] = std::ssize(lines_.classes);
+      lines_.classes.emplace_back(label);
+    }
+  }
+
+  void tell(std::string_view note) { lines_.summary += fmt::format("{}: {}\n", name_, note); }
+
+  void tell_of_rows() {
+    if (layout_.titles > 0) {
+      tell(fmt::format("passed over {} above the data, from {}",
+                       counted(static_cast<std::int64_t>(layout_.titles), "row"), excerpt(rows_[0].cells[0])));
+    }
+    if (layout_.has_header) {
+      tell(fmt::format("line {} is the header, and the label is {}", rows_[layout_.titles].line,
+                       column_name(form(), *form().label)));
+    }
+    if (const auto note = note_on_unused(form())) tell(*note);
+    if (further_headers_ > 0) tell(fmt::format("passed over {} of the header", counted(further_headers_, "repeat")));
+    if (empty_rows_ > 0) tell("passed over " + counted(empty_rows_, "empty row"));
+    if (!tall_rows_.empty()) {
+      tell(fmt::format("a quoted text has several lines in {}, from line {}", counted(std::ssize(tall_rows_), "row"),
+                       tall_rows_[0]));
+    }
+    if (const auto note = reader_.note()) tell(*note);
+    tell(fmt::format("{} lines, {} classes and {} words, of which {} are unknown", lines_.labels.size(),
+                     lines_.classes.size(), std::ssize(lines_.rows) + lines_.unknown_words, lines_.unknown_words));
+  }
+
+  void tell_of_classes() {
+    std::vector<std::string> lone;
+    std::vector<std::string> alike;
+    std::map<std::string, std::string_view> by_folded;
+    for (const auto& [line, label] : labels_in_order()) {
+      if (classes_.at(label).size() == 1) lone.push_back(fmt::format("{} (line {})", excerpt(label), line));
+      const auto [other, is_new] = by_folded.emplace(tabular::folded(label), label);
+      if (!is_new) alike.push_back(fmt::format("{} and {} (line {})", excerpt(other->second), excerpt(label), line));
+    }
+    if (!lone.empty()) tell("classes of only one line: " + tabular::listed(lone));
+    if (!alike.empty()) tell("classes that differ only in their spelling: " + tabular::listed(alike));
+    lines_.summary += fmt::format("the classes, from 0 on: {}\n", tabular::listed(lines_.classes));
   }
 
   std::string name_;
+  const std::optional<Vocabulary>& given_;
+  const LinesOptions& options_;
+  /// What all the views below refer to.
+  std::pmr::monotonic_buffer_resource cell_bytes_;
+  std::vector<TextRow> rows_;
+  TextLayout layout_;
+  std::vector<Example> examples_;
+  /// The positions of each one's examples.
+  std::map<std::string_view, std::vector<std::size_t>> classes_;
+  std::int64_t empty_rows_ = 0;
+  std::int64_t further_headers_ = 0;
+  /// Where those start whose text has several lines.
+  std::vector<std::int64_t> tall_rows_;
   WordReader reader_;
-  std::optional<Vocabulary> given_;
-  std::optional<LabelFormat> format_;
-  std::map<std::string, Class> classes_;
   /// Without a given vocabulary.
-  detail::WordIndex rows_;
+  WordIndex index_;
   std::vector<std::string> words_;
   LabelledLines lines_;
 };
 
 }  // namespace
+}  // namespace detail
 
-LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary) {
-  return LineParser(path, vocabulary).read();
+LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
+                                  const LinesOptions& options) {
+  return detail::LinesReader(path, vocabulary, options).read();
 }
 
 }  // namespace tensact

@@ -19,7 +19,8 @@ struct StoredTable {
 };
 
 /// Those attributes, for a file. They depend on its absolute path and its content alone.
-Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor = {});
+Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor = {},
+                               const std::string& encoding = {});
 
 /// Rows [first_row, first_row + rows) of such a variable, with no second copy in memory. It waits for the disk.
 /// Call it once for a shard, as each call inflates a gzipped file from its start. A scalar comes whole.

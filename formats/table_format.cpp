@@ -16,7 +16,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::size_t sample_lines = 16;
 
 struct ForeignFormat {
@@ -38,8 +37,6 @@ constexpr std::array foreign_formats{
     ForeignFormat{0, "\x80\x03", "a Python pickle; in gensim, write it with save_word2vec_format"},
     ForeignFormat{0, "\x80\x04", "a Python pickle; in gensim, write it with save_word2vec_format"},
     ForeignFormat{0, "\x80\x05", "a Python pickle; in gensim, write it with save_word2vec_format"},
-    ForeignFormat{0, "\xff\xfe", "UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`"},
-    ForeignFormat{0, "\xfe\xff", "UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`"},
     ForeignFormat{0, "version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
 };
 
@@ -50,12 +47,17 @@ struct Line {
   std::size_t next_offset;
 };
 
+char line_end_of(std::string_view head) {
+  return head.find('\n') == std::string_view::npos && head.find('\r') != std::string_view::npos ? '\r' : '\n';
+}
+
 /// The first few that are complete and not blank.
-std::vector<Line> first_lines(std::string_view head, bool is_whole, const VectorLayout& layout) {
+std::vector<Line> first_lines(std::string_view head, bool is_whole) {
+  const char line_end = line_end_of(head);
   std::vector<Line> lines;
   std::int64_t number = 0;
-  for (std::size_t start = layout.first_entry.offset; start < head.size() && lines.size() < sample_lines;) {
-    const std::size_t end = std::min(head.find(layout.line_end, start), head.size());
+  for (std::size_t start = 0; start < head.size() && lines.size() < sample_lines;) {
+    const std::size_t end = std::min(head.find(line_end, start), head.size());
     if (end == head.size() && !is_whole) break;
     const std::string_view text = trim_end(head.substr(start, end - start));
     start = std::min(end + 1, head.size());
@@ -137,12 +139,18 @@ TableKind table_kind(const std::filesystem::path& path) {
   return TableKind::word_vectors;
 }
 
-VectorLayout vector_layout(const std::filesystem::path& path, std::string_view head, bool is_whole) {
-  VectorLayout layout;
-  if (head.starts_with(byte_order_mark)) layout.first_entry.offset = byte_order_mark.size();
-  const bool has_line_feed = head.find('\n') != std::string_view::npos;
-  if (!has_line_feed && head.find('\r') != std::string_view::npos) layout.line_end = '\r';
-  const std::vector<Line> lines = first_lines(head, is_whole, layout);
+VectorBytes vector_bytes(std::string_view head, bool is_whole) {
+  const std::vector<Line> lines = first_lines(head, is_whole);
+  const auto header = lines.empty() ? std::nullopt : header_of(lines[0].text);
+  if (!header) return common_width(lines) > 0 ? VectorBytes::text : VectorBytes::unknown;
+  const std::int64_t width = std::clamp<std::int64_t>((*header)[1], 1, max_vector_width);
+  const bool binary = is_binary(head.substr(lines[0].next_offset), std::span(lines).subspan(1), width);
+  return binary ? VectorBytes::binary : VectorBytes::text;
+}
+
+VectorLayout vector_layout(const std::filesystem::path& path, std::string_view head, bool is_whole, bool binary) {
+  VectorLayout layout{.binary = binary, .line_end = line_end_of(head)};
+  const std::vector<Line> lines = first_lines(head, is_whole);
   if (lines.empty() && is_whole) fail("{}:1: the file is empty", path.string());
   if (lines.empty()) fail("{}:1: no line ends within the limit of {} bytes", path.string(), max_line_bytes);
 
@@ -161,7 +169,6 @@ VectorLayout vector_layout(const std::filesystem::path& path, std::string_view h
     layout.announced = (*header)[0];
     if (*layout.announced < 0) fail("{}: the header announces {} rows", place, *layout.announced);
     layout.first_entry = {first.next_offset, first.number};
-    layout.binary = is_binary(head.substr(first.next_offset), std::span(lines).subspan(1), layout.width);
   } else if (std::ranges::all_of(lines, starts_with_fraction)) {
     fail("{}: the lines have numbers, but no words; save such a matrix as .npy", place);
   }

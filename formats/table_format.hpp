@@ -17,7 +17,7 @@ enum class TableKind : std::uint8_t { word_vectors, npy, safetensors };
 /// What has no other format's mark is taken for word vectors. Archives and the like are refused, with what to do.
 TableKind table_kind(const std::filesystem::path& path);
 
-/// A point in the content, after any gzip is undone.
+/// A point in the content, after any gzip is undone and any text is decoded.
 struct ContentPlace {
   std::uint64_t offset = 0;
   /// How many lines precede it.
@@ -33,7 +33,11 @@ struct VectorLayout {
   ContentPlace first_entry;
 };
 
-/// `head` is the start of a file of word vectors: all of it if `is_whole`, or else at least a few lines.
-VectorLayout vector_layout(const std::filesystem::path& path, std::string_view head, bool is_whole);
+enum class VectorBytes : std::uint8_t { binary, text, unknown };
+
+/// What a file's bytes look like before they are decoded. `head` is all of them if `is_whole`, or else a few lines.
+VectorBytes vector_bytes(std::string_view head, bool is_whole);
+/// Here `head` is decoded, unless the file is `binary`.
+VectorLayout vector_layout(const std::filesystem::path& path, std::string_view head, bool is_whole, bool binary);
 
 }  // namespace tensact::detail

@@ -36,22 +36,51 @@ const RawArray& chosen_array(const File& file, const Arrays& arrays, const std::
        arrays.size() > most_listed ? " and the others that `tensact inspect` lists" : "");
 }
 
-/// Of the layout and of samples from all over the elements, so that describing an array costs the same at any size.
-/// A file's time is no use here, as each machine may have its own copy.
-std::int64_t fingerprint_of(const File& file, const RawArray& array) {
-  constexpr std::uint64_t samples = 64;
-  constexpr std::uint64_t sample_bytes = 16 << 10;
-  const std::string layout = fmt::format("{} {} {} {}", array.type->safetensors_name, to_string(array.shape),
-                                         array.big_endian, array.fortran_order);
-  std::uint64_t hash = XXH3_64bits(layout.data(), layout.size());
-  std::vector<std::byte> sample(std::min(sample_bytes, array.bytes()));
-  const std::uint64_t last = array.bytes() - sample.size();
-  const std::uint64_t step = std::max(sample_bytes, last / (samples - 1));
-  for (std::uint64_t at = 0; at < last + step; at += step) {
-    file.read(array.offset + std::min(at, last), sample);
-    hash = XXH3_64bits_withSeed(sample.data(), sample.size(), hash);
+std::string layout_of(const RawArray& array) {
+  return fmt::format("{} {} {} {}", array.type->safetensors_name, to_string(array.shape), array.big_endian,
+                     array.fortran_order);
+}
+
+/// An array's bytes are hashed in at most 256 blocks, so that a shard need only check those that hold its rows.
+std::uint64_t block_bytes_of(const RawArray& array) {
+  return std::max(std::uint64_t{16} << 20, array.bytes() / VectorSurvey::max_blocks + 1);
+}
+
+/// Of the blocks that the bytes [start, end) of the array touch. A file's time is no use here, as each machine may have
+/// its own copy.
+Integers checksums_of(const File& file, const RawArray& array, std::uint64_t start, std::uint64_t end) {
+  const std::uint64_t block_bytes = block_bytes_of(array);
+  std::vector<std::byte> buffer(std::min(std::uint64_t{256} << 10, array.bytes()));
+  LoadProgress progress("checking", file.path());
+  Integers checksums;
+  for (std::uint64_t at = start - start % block_bytes; at < end;) {
+    std::uint64_t hash = 0;
+    for (const std::uint64_t block_end = std::min(at + block_bytes, array.bytes()); at < block_end;) {
+      const std::span piece = std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), block_end - at));
+      file.read(array.offset + at, piece);
+      hash = XXH3_64bits_withSeed(piece.data(), piece.size(), hash);
+      at += piece.size();
+    }
+    checksums.push_back(static_cast<std::int64_t>(hash));
+    progress.show(static_cast<double>(at - start) / static_cast<double>(end - start));
   }
-  return static_cast<std::int64_t>(hash);
+  return checksums;
+}
+
+void require_same_rows(const File& file, const RawArray& array, const Attributes& variable, std::int64_t first_row,
+                       std::int64_t rows) {
+  if (layout_of(array) != variable.get<std::string>("file_layout")) refuse_changed_file(file.path().native());
+  std::uint64_t start = 0;
+  std::uint64_t end = array.bytes();
+  if (array.shape.rank() > 0 && !array.fortran_order && end > 0) {
+    const std::uint64_t row_bytes = array.bytes() / array.shape[0];
+    start = row_bytes * first_row;
+    end = start + row_bytes * rows;
+  }
+  const auto& described = variable.get<Integers>("file_checksums");
+  for (std::uint64_t block = start / block_bytes_of(array); const auto found : checksums_of(file, array, start, end)) {
+    if (found != described.at(block++)) refuse_changed_file(file.path().native());
+  }
 }
 
 Attributes attributes_of(const VectorSurvey& survey) {
@@ -73,12 +102,20 @@ VectorSurvey survey_in(const Attributes& variable) {
           .checksums = variable.get<Integers>("file_checksums")};
 }
 
-void describe_vectors(const std::filesystem::path& path, TableInfo& info) {
+TableKind kind_of(const std::filesystem::path& path, const std::string& encoding) {
+  const TableKind kind = table_kind(path);
+  if (kind != TableKind::word_vectors && !encoding.empty()) {
+    fail("{}: this holds arrays, not text, so it takes no encoding", path.string());
+  }
+  return kind;
+}
+
+void describe_vectors(const VectorFile& file, TableInfo& info) {
   RepeatedWords repeats;
-  const VectorSurvey survey = survey_vectors(path, NumberCheck::values, repeats);
+  const VectorSurvey survey = survey_vectors(file, NumberCheck::values, repeats);
   info.arrays = {{"", float32, {survey.rows(), survey.width}}};
   info.repeated_words = survey.entries - survey.rows();
-  VectorReader reader(path, "checking");
+  VectorReader reader(file, "checking");
   const VectorLayout& layout = reader.layout();
   info.format = layout.announced ? "word2vec-text" : "glove";
   if (layout.binary) info.format = "word2vec-binary";
@@ -89,8 +126,9 @@ void describe_vectors(const std::filesystem::path& path, TableInfo& info) {
 
 }  // namespace
 
-Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor) {
-  const TableKind kind = table_kind(path);
+Attributes describe_for_shards(const std::filesystem::path& path, const std::string& tensor,
+                               const std::string& encoding) {
+  const TableKind kind = kind_of(path, encoding);
   if (kind != TableKind::safetensors && !tensor.empty()) {
     fail("{}: there is no tensor {}: only safetensors files have names", path.string(), excerpt(tensor));
   }
@@ -98,7 +136,8 @@ Attributes describe_for_shards(const std::filesystem::path& path, const std::str
   Attributes attributes;
   if (kind == TableKind::word_vectors) {
     RepeatedWords repeats;
-    attributes = attributes_of(survey_vectors(path, NumberCheck::characters, repeats));
+    attributes = attributes_of(survey_vectors({path, encoding}, NumberCheck::characters, repeats));
+    attributes.set("file_encoding", encoding);
     repeats.warn_if_any();
   } else {
     const Arrays arrays = arrays_in(file, kind);
@@ -106,7 +145,8 @@ Attributes describe_for_shards(const std::filesystem::path& path, const std::str
     attributes = {{"dtype", as_attribute(array.type->dtype)},
                   {"shape", as_attribute(array.shape)},
                   {"file_tensor", tensor},
-                  {"file_fingerprint", fingerprint_of(file, array)}};
+                  {"file_layout", layout_of(array)},
+                  {"file_checksums", checksums_of(file, array, 0, array.bytes())}};
   }
   // A shard's task may have another working directory.
   attributes.set("file", std::filesystem::absolute(path).string());
@@ -125,11 +165,14 @@ Tensor read_initial_rows(const Attributes& variable, std::int64_t first_row, std
   if (std::cmp_not_equal(file.size(), variable.integer("file_bytes"))) refuse_changed_file(path.native());
   const TableKind kind = table_kind(path);
   if (static_cast<std::int64_t>(kind) != variable.integer("file_kind")) refuse_changed_file(path.native());
-  if (kind == TableKind::word_vectors) return read_vector_rows(path, survey_in(variable), first_row, rows);
+  if (kind == TableKind::word_vectors) {
+    const auto& encoding = variable.get<std::string>("file_encoding");
+    return read_vector_rows({path, encoding}, survey_in(variable), first_row, rows);
+  }
 
   const Arrays arrays = arrays_in(file, kind);
   RawArray array = chosen_array(file, arrays, variable.get<std::string>("file_tensor"));
-  if (fingerprint_of(file, array) != variable.integer("file_fingerprint")) refuse_changed_file(path.native());
+  require_same_rows(file, array, variable, first_row, rows);
   if (array.shape.rank() > 0) return read_array_rows(file, array, first_row, rows);
   array.shape = {1};
   return read_array_rows(file, array, 0, 1).reshaped({}).copy();
@@ -138,14 +181,14 @@ Tensor read_initial_rows(const Attributes& variable, std::int64_t first_row, std
 }  // namespace detail
 
 Initializer from_file(const std::filesystem::path& path, const FromFileOptions& options) {
-  return detail::StoredTable::initializer(detail::describe_for_shards(path, options.tensor));
+  return detail::StoredTable::initializer(detail::describe_for_shards(path, options.tensor, options.encoding));
 }
 
-TableInfo describe_table(const std::filesystem::path& path) {
-  const detail::TableKind kind = detail::table_kind(path);
+TableInfo describe_table(const std::filesystem::path& path, const std::string& encoding) {
+  const detail::TableKind kind = detail::kind_of(path, encoding);
   TableInfo info{.gzipped = detail::InputStream(path).is_gzip()};
   if (kind == detail::TableKind::word_vectors) {
-    detail::describe_vectors(path, info);
+    detail::describe_vectors({path, encoding}, info);
     return info;
   }
   info.format = kind == detail::TableKind::npy ? "npy" : "safetensors";

@@ -17,21 +17,42 @@ constexpr std::ptrdiff_t head_lines = 3;
 
 }  // namespace
 
-VectorReader::VectorReader(const std::filesystem::path& path, std::string_view activity)
-    : input_(path), progress_(activity, path) {
-  bool ended = !has(fetch_bytes);
-  while (!ended && unread_.size() <= max_line_bytes && std::ranges::count(unread_, '\n') < head_lines) ended = !fetch();
-  layout_ = vector_layout(path, unread_, ended);
+VectorReader::VectorReader(const VectorFile& file, std::string_view activity)
+    : input_(file.path), progress_(activity, file.path) {
+  bool ended = fetch_head();
+  const VectorBytes bytes = vector_bytes(unread_, ended);
+  const bool binary = bytes == VectorBytes::binary;
+  if (binary && !file.encoding.empty()) {
+    fail("{}: this is word2vec's binary format, not text, so it takes no encoding", path().string());
+  }
+  if (!binary) {
+    text_.emplace(file.path, file.encoding, "--encoding (or the text job's --vectors-encoding)");
+    unread_ = {};
+    try {
+      ended = fetch_head();
+    } catch (const InvalidArgument& error) {
+      if (bytes == VectorBytes::text) throw;
+      fail("{}; or else it is not word vectors, .npy or safetensors", error.what());
+    }
+  }
+  layout_ = vector_layout(file.path, unread_, ended, binary);
   unread_.remove_prefix(layout_.first_entry.offset);
   lines_ = layout_.first_entry.lines;
 }
 
+bool VectorReader::fetch_head() {
+  bool ended = !has(fetch_bytes);
+  while (!ended && unread_.size() <= max_line_bytes && std::ranges::count(unread_, '\n') < head_lines) ended = !fetch();
+  return ended;
+}
+
 bool VectorReader::fetch() {
   const std::size_t kept = unread_.size();
-  const std::size_t wanted = std::min<std::uint64_t>(fetch_bytes, input_.max_size() - input_.position());
+  const std::size_t wanted = std::min<std::uint64_t>(fetch_bytes, input_.max_size());
   if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
   if (buffer_.size() < kept + wanted) buffer_.resize(kept + wanted);
-  const std::size_t added = input_.read(std::as_writable_bytes(std::span(buffer_).subspan(kept, wanted)));
+  const std::span room = std::as_writable_bytes(std::span(buffer_).subspan(kept, wanted));
+  const std::size_t added = text_ ? text_->read(room) : input_.read(room);
   unread_ = std::string_view(buffer_).substr(0, kept + added);
   show_progress();
   return added > 0;
@@ -39,10 +60,10 @@ bool VectorReader::fetch() {
 
 void VectorReader::show_progress() {
   if (work_goal_) {
-    progress_.show(static_cast<double>(input_.position() - work_start_) /
+    progress_.show(static_cast<double>(fetched() - work_start_) /
                    static_cast<double>(std::max<std::uint64_t>(*work_goal_ - work_start_, 1)));
   } else {
-    progress_.show(input_.share_read());
+    progress_.show(text_ ? text_->share_read() : input_.share_read());
   }
 }
 
@@ -148,10 +169,10 @@ std::string VectorReader::where() const {
 
 void VectorReader::skip_to(const ContentPlace& place, std::int64_t index, std::uint64_t goal) {
   work_goal_ = goal;
-  if (!input_.is_gzip() && place.offset > input_.position()) {
-    input_.seek(place.offset);
+  if (!input_.is_gzip() && place.offset > fetched()) {
+    text_ ? text_->skip_to(place.offset, place.lines) : input_.seek(place.offset);
     unread_ = {};
-    work_start_ = input_.position();
+    work_start_ = fetched();
   }
   // Gzip has to be inflated from its start.
   while (offset() < place.offset && has(1)) {

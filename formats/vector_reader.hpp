@@ -11,16 +11,23 @@
 #include "formats/input_stream.hpp"
 #include "formats/load_report.hpp"
 #include "formats/table_format.hpp"
+#include "formats/text_decoder.hpp"
 #include "formats/vector_text.hpp"
 
 namespace tensact::detail {
+
+struct VectorFile {
+  std::filesystem::path path;
+  /// Of text, as `TextDecoder` takes it.
+  std::string encoding;
+};
 
 /// Finding an entry is cheap, its word costs a little more, and only `read_numbers` converts anything. Views last until
 /// the next call of `next`.
 class VectorReader {
  public:
   /// `activity` names the work in the progress bar.
-  VectorReader(const std::filesystem::path& path, std::string_view activity);
+  VectorReader(const VectorFile& file, std::string_view activity);
 
   const std::filesystem::path& path() const { return input_.path(); }
   const VectorLayout& layout() const { return layout_; }
@@ -43,7 +50,10 @@ class VectorReader {
   void skip_to(const ContentPlace& place, std::int64_t index, std::uint64_t goal);
 
  private:
-  std::uint64_t offset() const { return input_.position() - unread_.size(); }
+  std::uint64_t fetched() const { return text_ ? text_->position() : input_.position(); }
+  std::uint64_t offset() const { return fetched() - unread_.size(); }
+  /// Makes a few lines unread. True if that is the whole content.
+  bool fetch_head();
   /// Adds to what is unread, unless the content has ended.
   bool fetch();
   bool has(std::size_t bytes);
@@ -55,6 +65,8 @@ class VectorReader {
   void show_progress();
 
   InputStream input_;
+  /// Unless the file is binary, this gives the content.
+  std::optional<TextDecoder> text_;
   LoadProgress progress_;
   VectorLayout layout_;
   std::string buffer_;

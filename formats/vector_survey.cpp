@@ -90,9 +90,8 @@ void start_block(VectorSurvey& survey, const ContentPlace& place) {
 }
 
 /// Fills in all but the skipped entries, and returns the hashes that several words have.
-std::unordered_set<std::int64_t> count_entries(const std::filesystem::path& path, NumberCheck check,
-                                               VectorSurvey& survey) {
-  VectorReader reader(path, "checking");
+std::unordered_set<std::int64_t> count_entries(const VectorFile& file, NumberCheck check, VectorSurvey& survey) {
+  VectorReader reader(file, "checking");
   survey.width = reader.layout().width;
   std::vector<float> values(survey.width);
   WordHashes hashes;
@@ -108,18 +107,18 @@ std::unordered_set<std::int64_t> count_entries(const std::filesystem::path& path
 }
 
 /// Compares the words themselves, so that two which merely share a hash both keep their rows.
-Integers find_repeats(const std::filesystem::path& path, const std::unordered_set<std::int64_t>& suspects,
+Integers find_repeats(const VectorFile& file, const std::unordered_set<std::int64_t>& suspects,
                       RepeatedWords& repeats) {
   Integers skipped;
   WordIndex seen;
-  for (VectorReader reader(path, "finding repeated words in"); reader.next();) {
+  for (VectorReader reader(file, "finding repeated words in"); reader.next();) {
     if (!suspects.contains(hash_of(reader.word())) || seen.add(reader.word())) continue;
     skipped.push_back(reader.index());
     repeats.add(reader);
     if (skipped.size() > VectorSurvey::max_repeats) break;
   }
   if (std::max(skipped.size(), suspects.size()) > VectorSurvey::max_repeats) {
-    fail("{}: more than the limit of {} entries repeat an earlier word; remove those", path.string(),
+    fail("{}: more than the limit of {} entries repeat an earlier word; remove those", file.path.string(),
          VectorSurvey::max_repeats);
   }
   return skipped;
@@ -133,18 +132,17 @@ std::int64_t entry_of_row(const VectorSurvey& survey, std::int64_t row) {
 
 }  // namespace
 
-VectorSurvey survey_vectors(const std::filesystem::path& path, NumberCheck check, RepeatedWords& repeats) {
+VectorSurvey survey_vectors(const VectorFile& file, NumberCheck check, RepeatedWords& repeats) {
   VectorSurvey survey;
-  const std::unordered_set<std::int64_t> suspects = count_entries(path, check, survey);
-  if (!suspects.empty()) survey.skipped = find_repeats(path, suspects, repeats);
+  const std::unordered_set<std::int64_t> suspects = count_entries(file, check, survey);
+  if (!suspects.empty()) survey.skipped = find_repeats(file, suspects, repeats);
   return survey;
 }
 
-Tensor read_vector_rows(const std::filesystem::path& path, const VectorSurvey& survey, std::int64_t first_row,
-                        std::int64_t rows) {
-  VectorReader reader(path, "loading");
-  if (reader.layout().width != survey.width) refuse_changed_file(path.native());
-  Tensor result = allocate_for(path, float32, {rows, survey.width});
+Tensor read_vector_rows(const VectorFile& file, const VectorSurvey& survey, std::int64_t first_row, std::int64_t rows) {
+  VectorReader reader(file, "loading");
+  if (reader.layout().width != survey.width) refuse_changed_file(file.path.native());
+  Tensor result = allocate_for(file.path, float32, {rows, survey.width});
   if (rows == 0) return result;
   const std::int64_t first = entry_of_row(survey, first_row);
   const std::int64_t last = entry_of_row(survey, first_row + rows - 1);

@@ -97,9 +97,9 @@ void check_writable(const std::filesystem::path& path, const std::vector<std::st
 
 }  // namespace
 
-WordVectors read_word_vectors(const std::filesystem::path& path) {
+WordVectors read_word_vectors(const std::filesystem::path& path, const std::string& encoding) {
   require_words(path);
-  VectorReader reader(path, "loading");
+  VectorReader reader({path, encoding}, "loading");
   GrowingRows rows(path, reader.layout().width);
   WordIndex index;
   detail::RepeatedWords repeats;
@@ -168,10 +168,11 @@ std::string_view Vocabulary::word(std::int64_t row) const {
 
 std::int64_t Vocabulary::unknown_count() const { return state_->unknown_count.load(std::memory_order_relaxed); }
 
-Vocabulary read_vocabulary(const std::filesystem::path& path) {
+Vocabulary read_vocabulary(const std::filesystem::path& path, const std::string& encoding) {
   require_words(path);
   Vocabulary vocabulary;
-  for (VectorReader reader(path, "reading the words of"); reader.next();) vocabulary.state_->index.add(reader.word());
+  for (VectorReader reader({path, encoding}, "reading the words of"); reader.next();)
+    vocabulary.state_->index.add(reader.word());
   return vocabulary;
 }
 

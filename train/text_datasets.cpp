@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <tensact/train/text_datasets.hpp>
 
+#include "train/job_plan.hpp"
 #include "train/refuse.hpp"
 
 namespace tensact {
@@ -95,6 +96,33 @@ class LinesDataset final : public Dataset {
 };
 
 }  // namespace
+
+Corpus open_corpus(const std::filesystem::path& path, CorpusOptions options) {
+  std::error_code missing;
+  if (std::filesystem::equivalent(path, dictionary_path, missing)) {
+    if (options.encoding.empty()) options.encoding = "windows-1252";
+    // Its one other letter would change the rows of words, on which stored runs and the benchmark's peers rely.
+    options.ascii_words = true;
+  }
+  return Corpus(path, options);
+}
+
+const std::string& Trainer::encoding() const { return plan_->flags.table.encoding; }
+
+LabelledLines Trainer::open_lines(const std::optional<Vocabulary>& vocabulary) {
+  const TableOptions& table = plan_->flags.table;
+  if (table.test_share || !table.categorical.empty() || table.decimal) {
+    refuse("--test-share, --categorical and --decimal are for tables, but this job reads labelled text");
+  }
+  LabelledLines lines = read_labelled_lines(
+      data_path(), vocabulary,
+      {.encoding = table.encoding, .header = table.header, .label = table.label, .ignore = table.ignore});
+  plan_->reads_table = true;
+  signature().classes = lines.classes;
+  signature().vocabulary = lines.vocabulary;
+  signature().text_form = lines.form;
+  return lines;
+}
 
 std::shared_ptr<Dataset> next_word_dataset(const Corpus& corpus, std::int64_t length) {
   if (length < 1) refuse("next_word_dataset: the length must be at least 1, but is {}", length);

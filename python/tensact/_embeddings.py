@@ -20,14 +20,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def from_file(path: PathLike, tensor: str = "") -> Initializer:
+def from_file(path: PathLike, tensor: str = "", *, encoding: str = "") -> Initializer:
     """For `Graph.variable`: word vectors, .npy or a `tensor` of safetensors. Each shard reads its own rows."""
-    return Initializer(call("from_file", path, tensor))
+    return Initializer(call("from_file", path, tensor, encoding))
 
 
-def read_word_vectors(path: PathLike) -> tuple[list[str], Array]:
+def read_word_vectors(path: PathLike, *, encoding: str = "") -> tuple[list[str], Array]:
     """The words and a float32 row for each, from GloVe's, fastText's or word2vec's formats, plain or gzipped."""
-    words, array = call("read_word_vectors", path)
+    words, array = call("read_word_vectors", path, encoding)
     return words, array
 
 

@@ -11,6 +11,8 @@
 namespace tensact::testing {
 namespace {
 
+using namespace std::string_literals;
+
 struct Jobs : ScratchDirectory {
   /// `flags` are separated by spaces.
   Answer train(const std::string& flags) const {
@@ -153,6 +155,32 @@ BOOST_AUTO_TEST_CASE(text_takes_frozen_or_trainable_vectors_and_counts_unknown_w
   const Answer frozen = train("text --workers 2 --freeze --vectors " + *this / "apart");
   BOOST_TEST(frozen.json()["test_accuracy"] == 1);
   check_contains(frozen.err, {"2400 words, of which 1200 are unknown"});
+}
+
+BOOST_AUTO_TEST_CASE(each_job_reads_the_encoding_that_it_is_given) {
+  std::string text = "v1,v2\n";
+  for (int i = 0; i < 20; ++i) text += "caf\xe9 noir,d\xe9j\xe0\nth\xe9 vert,jamais\n";
+  set_file_content(*this / "data", text);
+  for (const std::string& job :
+       {"text --header --label 1"s, "lm --length 2 --units 4"s, "word2vec --output " + *this / "vectors"}) {
+    check_refusal(train(job), {"data: line 2: this is not UTF-8", "--encoding"});
+    train(job + " --steps 1 --encoding latin1").json();
+  }
+  check_contains(file_content(*this / "vectors"), {"\ncafé "});
+
+  set_file_content(*this / "vectors", "caf\xe9 1.0 0.0\nth\xe9 0.0 1.0\n");
+  const std::string job = "text --label v2 --encoding latin1 --vectors " + *this / "vectors";
+  check_refusal(train(job), {"vectors: line 1: ", "--vectors-encoding"});
+  check_contains(train(job + " --vectors-encoding latin1").err, {"80 words, of which 40 are unknown", "déjà, jamais"});
+}
+
+BOOST_AUTO_TEST_CASE(a_run_of_version_1_resumes) {
+  const std::filesystem::path stored = directory_from("TENSACT_SOURCE_DIR") / "tests/deploy/fixtures/text-v1";
+  std::filesystem::copy(stored / "reviews.tsv", *this / "data");
+  std::filesystem::copy(stored / "run", *this / "run", std::filesystem::copy_options::recursive);
+  const nlohmann::json result = train("text --dimensions 2 --steps 25 --run-dir " + *this / "run").json();
+  BOOST_TEST(result["steps"] == 25);
+  BOOST_TEST(result["contributions_applied"] == 5);
 }
 
 BOOST_AUTO_TEST_CASE(bad_flags_and_files_are_refused_before_training) {

@@ -1,4 +1,3 @@
-#include <map>
 #include <random>
 #include <tensact/formats/text.hpp>
 
@@ -73,19 +72,33 @@ BOOST_AUTO_TEST_CASE(a_long_random_text_reads_back_across_buffers) {
 BOOST_AUTO_TEST_CASE(a_giant_word_gets_no_row) {
   const Corpus corpus(file("a\n" + std::string(1'000'000, 'x') + " " + std::string(256, 'y')));
   BOOST_TEST(words_of(corpus) == (Strings{"a", "?", std::string(256, 'y')}));
-  check_contains(corpus.summary(), {"text:2: warning: a word of more than 256 bytes"});
+  check_contains(corpus.summary(), {"words of more than 256 bytes count as unknown: 1 in all, from \"xxx"});
 }
 
-BOOST_AUTO_TEST_CASE(a_few_stray_bytes_separate_words_and_more_are_refused) {
-  const Corpus corpus(file(std::string(20'000, '\n') + "market\x92s"));
-  BOOST_TEST(words_of(corpus) == (Strings{"market", "s"}));
-  check_contains(corpus.summary(), {"text:20001: warning: a byte that is not UTF-8"});
+BOOST_AUTO_TEST_CASE(one_stray_byte_is_refused_until_its_encoding_is_named) {
+  const std::string path = file(std::string(20'000, '\n') +
+                                "market\x92s fa\xE7"
+                                "ade");
+  check_error([&] { Corpus{path}; }, {"text: line 20001: this is not UTF-8", "--encoding"});
+  BOOST_TEST(words_of(Corpus(path, {.encoding = "windows-1252"})) == (Strings{"market", "s", "façade"}));
+  BOOST_TEST(words_of(Corpus(path, {.encoding = "windows-1252", .ascii_words = true})) ==
+             (Strings{"market", "s", "fa", "ade"}));
+  BOOST_TEST(words_in(std::string("\xFF\xFE\xE9\0 \0b\0", 8)) == (Strings{"é", "b"}));
+  check_error([&] { words_in(std::string("a\0b\0", 4)); }, {"zero byte", "--encoding"});
+}
 
-  check_error([&] { words_in("tea\r\ncaf\xE9 au lait"); }, {"text:2: this is not UTF-8", "iconv"});
-  check_error([&] { words_in("cut in \xE8\xAA"); }, {"not UTF-8"});
-  check_error([&] { words_in(std::string("a\0b\0", 4)); }, {"not UTF-8"});
-  check_error([&] { words_in("\xFF\xFEx"); }, {"UTF-16"});
-  check_error([&] { words_in(std::string(1'000'000, '\0')); }, {"of its first 100"});
+BOOST_AUTO_TEST_CASE(the_fingerprint_changes_with_any_word_of_a_long_text) {
+  std::string text;
+  for (int i = 0; i < 40'000; ++i) text += "a b ";
+  const std::string expected = Corpus(file(text)).fingerprint();
+  for (const std::size_t at : {0, 65'536, 100'004, 159'996}) {
+    BOOST_TEST(Corpus(file(std::string(text).replace(at, 1, "b"))).fingerprint() != expected);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_text_has_the_fingerprint_that_runs_of_version_1_hold) {
+  const Corpus corpus(directory_from("TENSACT_SOURCE_DIR") / "tests/deploy/fixtures/text-v1/reviews.tsv");
+  BOOST_TEST(corpus.fingerprint() == "text 2db1e586b9fa9432, 18 rows");
 }
 
 BOOST_AUTO_TEST_CASE(files_without_a_vocabulary_are_refused) {
@@ -111,65 +124,6 @@ BOOST_AUTO_TEST_CASE(full_counts_forget_rare_words_and_keep_frequent_ones) {
     BOOST_REQUIRE(counts.at_least(1).size() <= 16);
   }
   BOOST_CHECK(counts.at_least(2) == (std::vector<detail::WordCounts::Entry>{{"often", 2000}}));
-}
-
-BOOST_AUTO_TEST_CASE(the_first_line_shows_what_ends_a_label) {
-  for (const char* content :
-       {"pos\tGood, good film\nneg\t\nneg\tbad film\n", "\xEF\xBB\xBFpos good good film\r\n\r\nneg !\r\nneg  bad\tfilm",
-        "__label__pos good good film\n__label__neg \n__label__neg\tbad film\n\n",
-        "\"pos\",\"good, good film\"\nneg,\n,\nneg,bad film\n", "pos; good good film\rneg;\r neg ;bad film\r"}) {
-    BOOST_TEST_INFO_SCOPE(content);
-    const LabelledLines lines = read_labelled_lines(file(content));
-    BOOST_TEST(lines.classes == (Strings{"neg", "pos"}));
-    BOOST_TEST(lines.labels == (Numbers{1, 0, 0}));
-    BOOST_TEST(lines.rows == (Numbers{0, 0, 1, 2, 1}));
-    BOOST_TEST(lines.starts == (Numbers{0, 3, 3, 5}));
-    BOOST_TEST(lines.vocabulary.word(2) == "bad");
-    check_contains(lines.summary, {"text:1: warning: no other line has this label", "3 lines, 2 classes and 5 words"});
-  }
-}
-
-BOOST_AUTO_TEST_CASE(a_header_is_skipped) {
-  const LabelledLines lines = read_labelled_lines(file("Label,Some text\nb,one\na,two\n"));
-  BOOST_TEST(lines.labels == (Numbers{1, 0}));
-  check_contains(lines.summary, {"2 words", "from 0 on: a, b\n"});
-}
-
-BOOST_AUTO_TEST_CASE(a_given_vocabulary_is_asked_as_written_and_then_in_lower_case) {
-  const Vocabulary known(Strings{"us", "US", "film"});
-  const LabelledLines lines = read_labelled_lines(file("a\tUS Us FILM noir\nb\tzzz"), known);
-  BOOST_TEST(lines.rows == (Numbers{1, 0, 2}));
-  BOOST_TEST(lines.unknown_words == 2);
-  check_contains(lines.summary, {"5 words, of which 2 are unknown"});
-  check_error([&] { read_labelled_lines(file("a\tx\nb\ty"), known); }, {"all of its 2 words are unknown"});
-}
-
-BOOST_AUTO_TEST_CASE(a_giant_line_is_one_example) {
-  std::string text = "a\t";
-  for (int i = 0; i < 100'000; ++i) text += "word ";
-  BOOST_TEST(read_labelled_lines(file(text + "\nb\tend")).starts == (Numbers{0, 100'000, 100'001}));
-}
-
-BOOST_AUTO_TEST_CASE(lines_without_one_label_are_refused) {
-  std::string unlabelled;
-  for (int i = 0; i < 12; ++i) unlabelled += "word" + std::to_string(i) + " and more\n";
-  for (const auto& [content, error] : std::map<std::string, std::string>{
-           {"a\tone\n\nno label here\n", "text:3: expected a label, a tab and a text"},
-           {"a\tone\n\tno label\n", "text:2: the label is empty"},
-           {"a one\nb\n", "text:2: expected a label, a space and a text"},
-           {"__label__a one\nb two\n", "text:2: expected __label__"},
-           {"__label__a __label__b one\n", "text:1: it has several labels"},
-           {"a\tone\n\xE9\ttwo\n", "text:2: the label is not UTF-8"},
-           {"a\tone\n" + std::string(300, 'x') + "\ttwo\n", "text:2: a label has at most 256 bytes"},
-           {"a\tone\n" + std::string(5000, ' ') + "two\n", "text:2: expected a label"},
-           {"a\tone\n\x1b[1mb\ttwo\n", "text:2: the label has a control character"},
-           {"a\tone\na\ttwo\n", "the same label"},
-           {"a\t\nb\t\n", "no words"},
-           {"\n\n", "no lines"},
-           {unlabelled, "12 lines have 12 different labels"}}) {
-    const std::string path = file(content);
-    check_error([&] { read_labelled_lines(path); }, {error});
-  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "formats/load_report.hpp"
+#include "formats/npy.hpp"
 #include "formats/stored_table.hpp"
 #include "tests/formats/samples.hpp"
 
@@ -111,10 +112,10 @@ BOOST_AUTO_TEST_CASE(each_format_gives_the_clean_table_plain_and_gzipped) {
   BOOST_TEST(messages.str().empty());
 }
 
-BOOST_AUTO_TEST_CASE(words_keep_their_spaces_and_their_bytes) {
+BOOST_AUTO_TEST_CASE(words_keep_their_spaces_and_their_spelling) {
   check_holds(sample("spaces-in-words.txt"), clean_table({"the", "new york", "a\u00a0b\u2009c"}));
   for (const Words& words : {Words{". . .", "at  name@domain.com", "nan"}, Words{"route 66", "1 1/2", "0.5"},
-                             Words{"caf\xe9", " ", "\u0085"}, Words{"a", "web 2.0 app", "to infinity"}}) {
+                             Words{"café", " ", "\u0085"}, Words{"a", "web 2.0 app", "to infinity"}}) {
     const std::string text =
         words[0] + " 0.5 -1.0 2.0\n" + words[1] + " 0.25 0.0 -0.125\n" + words[2] + " 0.001 3.0 4.0\n";
     check_holds(file(text), clean_table(words));
@@ -149,7 +150,7 @@ BOOST_AUTO_TEST_CASE(a_malformed_line_is_named) {
   check_refused(good + "c 0.5 1.0 2e", {"file:3: ", "\"2e\" is not a number"});
   check_refused(good + "c 0.5 nan 2.0\n", {"file:3: number 2 of 3", "not a finite"});
   check_refused(good + "c 0.5 1.0 -1e39\n", {"file:3: number 3 of 3", "not a finite"});
-  check_refused(good + "\0\0c 0.5 1.0 2.0\n"s, {"file:3: ", "zero byte"});
+  check_refused(good + "\0\0c 0.5 1.0 2.0\n"s, {"file: line 3: ", "zero byte"});
   check_refused("a 0,5 -1 2\n", {"file:1: ", "decimal points"});
   check_refused("a, 0.5, -1, 2\n", {"file:1: ", "blanks between"});
   check_refused("0.5 1.0\n2.5 3.0\n", {"file:1: ", "no words"});
@@ -171,6 +172,36 @@ BOOST_AUTO_TEST_CASE(a_header_must_tell_the_truth) {
   check_refused<DataLoss>(replaced(binary, "café", "new york"), {"expected the word of row 3"});
 }
 
+BOOST_AUTO_TEST_CASE(text_is_decoded_by_its_mark_or_by_a_named_encoding) {
+  const std::string latin = "3 3\nthe 0.5 -1.0 2.0\ncaf\xe9 0.25 0.0 -0.125\nc 0.001 3.0 4.0\n";
+  const WordVectors expected = clean_table({"the", "café", "c"});
+  check_refused(latin, {"file: line 3: this is not UTF-8", "--encoding"});
+  const WordVectors read = read_word_vectors(file(latin), "latin1");
+  BOOST_TEST((read.words == expected.words && identical(read.array, expected.array)));
+  BOOST_TEST(read_vocabulary(file(latin), "latin1").contains("café"));
+  const Attributes variable = detail::describe_for_shards(file(latin), "", "latin1");
+  BOOST_TEST(identical(detail::read_initial_rows(variable, 1, 2), expected.array.rows(1, 2)));
+
+  std::string wide = "\xff\xfe";
+  for (const char byte : latin) wide += {byte, '\0'};
+  check_holds(file(wide), expected);
+  check_error([&] { read_word_vectors(sample("word2vec.bin"), "latin1"); }, {"binary", "takes no encoding"});
+  check_error([&] { describe_table(fixture("arrays/f4.npy"), "latin1"); }, {"takes no encoding"});
+}
+
+BOOST_AUTO_TEST_CASE(a_shard_notices_any_changed_byte_of_its_rows_in_an_array) {
+  constexpr std::int64_t rows = 17;
+  constexpr std::int64_t row_bytes = 1 << 20;
+  const std::string header = detail::npy_header_bytes({uint8, {rows, row_bytes}});
+  std::string content = header + std::string(rows * row_bytes, 'a');
+  const Attributes variable = detail::describe_for_shards(file(content));
+  content[header.size() + 16 * row_bytes + 100'001] = 'b';
+  file(content);
+  BOOST_TEST(detail::read_initial_rows(variable, 15, 1).size() == row_bytes);
+  check_error<DataLoss>([&] { detail::read_initial_rows(variable, 15, 2); }, {"has changed"});
+  check_error<DataLoss>([&] { detail::read_initial_rows(variable, 16, 1); }, {"has changed"});
+}
+
 BOOST_AUTO_TEST_CASE(limits_and_other_kinds_of_file_are_stated) {
   check_refused("", {"empty"});
   check_refused("1 65537\n", {"1 to 65536 numbers"});
@@ -178,7 +209,7 @@ BOOST_AUTO_TEST_CASE(limits_and_other_kinds_of_file_are_stated) {
   check_error([&] { from_file(file("a 0.5\n" + std::string(5 << 20, 'w'))); }, {"file:2: ", "limit of 4194304 bytes"});
   check_refused("<!DOCTYPE html>\n", {"file:1: not word vectors", "DOCTYPE"});
   check_refused("PK\x03\x04", {"zip archive"});
-  check_refused("\xff\xfew\0"s, {"UTF-16"});
+  check_refused("\x89PNG\r\n", {"not UTF-8", "not word vectors"});
   check_error([&] { read_word_vectors(fixture("arrays/f4.npy")); }, {"has no words"});
   check_error([&] { from_file(sample("glove.txt"), {.tensor = "a"}); }, {"only safetensors"});
   check_error([&] { from_file(path()); }, {"directory"});

@@ -3,7 +3,7 @@
 
 #include <cmath>
 #include <random>
-#include <tensact/formats/text.hpp>
+#include <tensact/train/text_datasets.hpp>
 
 #include "tests/cli/invoke.hpp"
 
@@ -20,6 +20,10 @@ double unigram_perplexity(const Corpus& corpus) {
     surprise -= std::log(counts[row + 1] / static_cast<double>(seen));
   }
   return std::exp(surprise / static_cast<double>(corpus.size() - seen));
+}
+
+BOOST_AUTO_TEST_CASE(the_dictionary_has_the_fingerprint_that_runs_of_version_1_hold) {
+  BOOST_TEST(open_corpus(dictionary_path, {.max_words = 1999}).fingerprint() == "text 0a5510baf3d05063, 1999 rows");
 }
 
 BOOST_AUTO_TEST_CASE(word2vec_streams_a_text_of_600_mb) {
@@ -39,7 +43,7 @@ BOOST_AUTO_TEST_CASE(word2vec_streams_a_text_of_600_mb) {
 }
 
 BOOST_AUTO_TEST_CASE(lm_beats_a_unigram_model_on_the_dictionary_with_both_softmaxes) {
-  const double unigram = unigram_perplexity(Corpus("/usr/share/dictd/gcide.dict.dz", {.max_words = 9999}));
+  const double unigram = unigram_perplexity(open_corpus(dictionary_path, {.max_words = 9999}));
   for (const char* softmax : {"full", "sampled"}) {
     const Answer answer =
         ask_tensact({"train", "lm", "--softmax", softmax, "--workers", "2", "--ps", "2", "--steps", "200", "--json"});

@@ -3,6 +3,8 @@
 // The formats are GloVe, fastText's .vec, word2vec's text and binary, each of them also gzipped, and .npy and
 // safetensors. They are recognized by content, whatever the name. A cut or malformed file is an `InvalidArgument` or a
 // `DataLoss` that gives the line or the byte. Of a repeated word, only the first entry gets a row, with a warning.
+//
+// Text is UTF-8, or what its byte order mark says, or else in `encoding`, a name that `iconv -l` lists.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +22,8 @@ namespace tensact {
 struct FromFileOptions {
   /// Which tensor of a safetensors file. It may be left out if there is only one.
   std::string tensor;
+  /// Of word vectors in text.
+  std::string encoding;
 };
 
 /// For `Graph::variable`. This only describes the file: each shard reads its own rows later, so every task that holds
@@ -32,7 +36,7 @@ struct WordVectors {
   Tensor array;
 };
 
-WordVectors read_word_vectors(const std::filesystem::path& path);
+WordVectors read_word_vectors(const std::filesystem::path& path, const std::string& encoding = {});
 
 /// Writes word2vec's text format, whole or not at all. `array` is float32, with a row for each word, and reads back
 /// exactly. The words must differ, and be UTF-8 without ASCII white space, as other programs can't read those.
@@ -55,14 +59,14 @@ class Vocabulary {
   std::int64_t unknown_count() const;
 
  private:
-  friend Vocabulary read_vocabulary(const std::filesystem::path& path);
+  friend Vocabulary read_vocabulary(const std::filesystem::path& path, const std::string& encoding);
   struct State;
 
   std::shared_ptr<State> state_;
 };
 
 /// The words of a file of word vectors, with the rows that `from_file` gives them. It does not load the numbers.
-Vocabulary read_vocabulary(const std::filesystem::path& path);
+Vocabulary read_vocabulary(const std::filesystem::path& path, const std::string& encoding = {});
 
 struct TableInfo {
   struct Array {
@@ -86,6 +90,6 @@ struct TableInfo {
 };
 
 /// Describes a file after checking all of it, without holding its numbers.
-TableInfo describe_table(const std::filesystem::path& path);
+TableInfo describe_table(const std::filesystem::path& path, const std::string& encoding = {});
 
 }  // namespace tensact

@@ -1,8 +1,10 @@
-// Files of UTF-8 text, plain or gzipped, as the rows of their words.
+// Files of text, plain or gzipped, as the rows of their words.
 //
 // A word is a run of letters, digits and `_`, with their marks, in lower case and Unicode's composed form. Anything
-// else separates words. A word of more than 256 bytes gets no row. A few bytes that are not UTF-8, up to one in 10,000,
-// separate words too; more are an `InvalidArgument`.
+// else separates words. A word of more than 256 bytes gets no row.
+//
+// A file is in the encoding that its byte order mark says, or else in the option `encoding`, a name that `iconv -l`
+// lists, or else in UTF-8. Bytes that don't decode are an `InvalidArgument` with their line.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tensact/formats/tables.hpp>
 #include <vector>
 
@@ -20,6 +23,9 @@ struct CorpusOptions {
   std::int64_t min_count = 1;
   /// Only this many of the most frequent get one.
   std::optional<std::int64_t> max_words;
+  std::string encoding;
+  /// Only the letters and digits of ASCII form words.
+  bool ascii_words = false;
 };
 
 /// A text as one sequence of words, whatever its lines. Memory holds only the vocabulary. It is a handle: copies refer
@@ -50,6 +56,34 @@ class Corpus {
   std::shared_ptr<State> state_;
 };
 
+/// How a file held its labels and texts. A model keeps this, to know a file of the same form in prediction.
+struct TextForm {
+  /// What parts them: a tab, a comma, a semicolon, "|" or a space. In fastText's form it is "__label__".
+  std::string separator;
+  /// One for each column. They are empty without a header.
+  std::vector<std::string> names;
+  std::optional<std::size_t> label;
+  /// The columns of the text, in ascending order.
+  std::vector<std::size_t> texts;
+
+  /// Throws `InvalidArgument` unless `text` wrote it.
+  static TextForm from_text(std::string_view text);
+  /// One JSON object.
+  std::string text() const;
+  bool operator==(const TextForm&) const = default;
+};
+
+/// Each field is a job's flag.
+struct LinesOptions {
+  std::string encoding;
+  /// `--header` or `--no-header`, for a first row that could be either.
+  std::optional<bool> header;
+  /// `--label`: a column's name, in any letter case, or its position from 0, or from -1 at the end.
+  std::string label;
+  /// `--ignore`: columns to leave out, given in the same way.
+  std::vector<std::string> ignore;
+};
+
 struct LabelledLines {
   /// The labels, sorted by their bytes.
   std::vector<std::string> classes;
@@ -64,13 +98,14 @@ struct LabelledLines {
   /// As for a `Corpus`.
   std::string summary;
   std::string fingerprint;
+  TextForm form;
 };
 
-/// Reads lines of a label and a text, with at least two different labels. The first line shows what ends a label: a
-/// tab if it has one, or else the first comma, semicolon or space. If its label starts with `__label__`, all must. If
-/// it is "label", that line is a header.
+/// Reads rows of a label and a text, with at least two different labels: TSV, CSV, fastText's `__label__` lines, or
+/// lines whose first word is the label. docs/text.md has the rules. Every row is used, or counted in the summary.
 ///
 /// With a vocabulary, a word is looked up as it is written, and then in lower case. Without one, every word gets a row.
-LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary = {});
+LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary = {},
+                                  const LinesOptions& options = {});
 
 }  // namespace tensact

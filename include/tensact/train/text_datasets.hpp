@@ -2,11 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <tensact/formats/text.hpp>
 #include <tensact/train/dataset.hpp>
 
 namespace tensact {
+
+/// The text of the jobs that are given none: the English dictionary in Debian's dict-gcide.
+inline constexpr const char* dictionary_path = "/usr/share/dictd/gcide.dict.dz";
+
+/// A `Corpus` with these options. If `path` is that dictionary, which is not UTF-8, this names its encoding.
+Corpus open_corpus(const std::filesystem::path& path, CorpusOptions options = {});
 
 struct ContextOptions {
   /// Whether each word of a context predicts the middle one alone (skip-gram), instead of all together (CBOW).
