@@ -166,6 +166,7 @@ class ReadingFinder {
     const bool as_trained = trained_ && trained_->separator == separator;
     if (!is_certain(separator) && !as_trained && !(trained_ && is_delimiter(separator))) return std::nullopt;
     const auto [form, rows, known, brief] = best_fit(separator);
+    if (as_trained && separator == "\t" && known > 0) return form;
     if (is_certain(separator)) {
       const bool labelled = (known > 0 && 2 * known >= rows) || (as_trained && 2 * brief > rows);
       return labelled ? std::optional(form) : std::nullopt;

@@ -1,6 +1,7 @@
 #include "deploy/text_rows.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "deploy/inference_graph.hpp"
@@ -23,7 +24,8 @@ class TextRows final : public RowSource {
         model_(model),
         reading_(find_reading(file, model, header)),
         records_(TextRecords::open(file, reading_.form.separator)) {
-    for (std::size_t id = 0; id < model.classes.size(); ++id) class_ids_.emplace(bare_label(model.classes[id]), id);
+    for (std::size_t id = 0; id < model.classes.size(); ++id)
+      class_ids_.emplace(label_key(bare_label(model.classes[id])), id);
     while (records_->line() < reading_.header_line && records_->next()) {
       if (records_->line() < reading_.header_line) ++rows_above_header_;
     }
@@ -76,7 +78,12 @@ class TextRows final : public RowSource {
     if (std::ranges::any_of(cells, [](std::string_view cell) { return cell.find('\n') != std::string_view::npos; })) {
       ++tall_rows_;
     }
-    if (std::optional<TextParts> parts = parts_of(reading_.form, cells)) return *std::move(parts);
+    if (std::optional<TextParts> parts = parts_of(reading_.form, cells)) {
+      if (parts->beside_label != parts->label && class_ids_.contains(parts->beside_label)) {
+        fail("{}:{}: {}", name_, records_->line(), two_labels_in(*parts));
+      }
+      return *std::move(parts);
+    }
     if (cells.size() > 1) {
       fail("{}:{}: the row has {} cells, but there are {} columns; does a text need quotes?", name_, records_->line(),
            cells.size(), reading_.form.names.size());
@@ -95,7 +102,7 @@ class TextRows final : public RowSource {
 
   std::int64_t id_of(std::string_view label) {
     if (!reading_.form.label) return -1;
-    if (const auto found = class_ids_.find(label); found != class_ids_.end()) return found->second;
+    if (const auto found = class_ids_.find(label_key(label)); found != class_ids_.end()) return found->second;
     if (label.empty()) {
       ++unlabelled_rows_;
     } else if (strange_labels_++ == 0) {
@@ -108,7 +115,7 @@ class TextRows final : public RowSource {
   const ModelInfo& model_;
   TextReading reading_;
   std::unique_ptr<TextRecords> records_;
-  std::map<std::string_view, std::int64_t> class_ids_;
+  std::map<std::string, std::int64_t, std::less<>> class_ids_;
   WordReader reader_;
   std::int64_t rows_above_header_ = 0;
   std::int64_t tall_rows_ = 0;

@@ -135,6 +135,7 @@ class LinesReader {
       for (reader_.feed(text); reader_.next();) add_word();
     }
     lines_.starts.push_back(std::ssize(lines_.rows));
+    parts->label = spellings_.try_emplace(label_key(parts->label), parts->label).first->second;
     classes_[parts->label].push_back(examples_.size());
     examples_.push_back({row.line, *std::move(parts)});
   }
@@ -198,12 +199,8 @@ class LinesReader {
   void check_labels() const {
     for (const auto& [line, label] : labels_in_order()) check_label(line, label);
     for (const auto& [line, parts] : examples_) {
-      const bool has_surplus = parts.texts.size() > form().texts.size() && form().label == 0;
-      if (has_surplus && parts.texts[0] != parts.label && classes_.contains(parts.texts[0])) {
-        refuse(line, fmt::format("it has several labels, {} and {}; a line can have only one, so quote a text that "
-                                 "starts in this way",
-                                 excerpt(parts.label), excerpt(parts.texts[0])));
-      }
+      if (parts.beside_label != parts.label && classes_.contains(parts.beside_label))
+        refuse(line, two_labels_in(parts));
     }
   }
 
@@ -305,6 +302,8 @@ class LinesReader {
   std::vector<Example> examples_;
   /// The positions of each one's examples.
   std::map<std::string_view, std::vector<std::size_t>> classes_;
+  /// The first of each `label_key`, which names its class.
+  std::map<std::string, std::string_view> spellings_;
   std::int64_t empty_rows_ = 0;
   std::int64_t further_headers_ = 0;
   /// Where those start whose text has several lines.

@@ -1,14 +1,18 @@
 #include "formats/text_columns.hpp"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 #include "formats/data/cells.hpp"
 #include "formats/data/rows.hpp"
 #include "formats/load_report.hpp"
 #include "formats/text_records.hpp"
+#include "formats/word_reader.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -53,6 +57,16 @@ std::string_view bare_label(std::string_view cell) {
   return cell.starts_with(label_prefix) ? cell.substr(label_prefix.size()) : cell;
 }
 
+std::string label_key(std::string_view label) {
+  std::string key(label);
+  const bool is_ascii = std::ranges::all_of(key, [](unsigned char c) { return c < 0x80; });
+  // Sorting a run of accents takes quadratic time, and no class is so long.
+  if (is_ascii || key.size() > 4 * WordReader::max_word_bytes) return key;
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> composed(
+      utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(key.c_str())), std::free);
+  return composed ? reinterpret_cast<const char*>(composed.get()) : key;
+}
+
 std::optional<TextParts> parts_of(const TextForm& form, Cells row) {
   const std::size_t width = form.names.size();
   if (row.size() > width) row = row.first(std::max(without_padding(row).size(), width));
@@ -67,7 +81,16 @@ std::optional<TextParts> parts_of(const TextForm& form, Cells row) {
     if (column < row.size()) parts.texts.push_back(row[column]);
   }
   for (std::size_t i = 1; i <= surplus; ++i) parts.texts.push_back(row[form.texts.back() + i]);
+  if (surplus > 0 && form.label) {
+    parts.beside_label = *form.label > form.texts.back() ? parts.texts.back() : parts.texts.front();
+  }
   return parts;
+}
+
+std::string two_labels_in(const TextParts& parts) {
+  return fmt::format(
+      "it has several labels, {} and {}; a line can have only one, so quote a text of which that is a part",
+      excerpt(parts.label), excerpt(parts.beside_label));
 }
 
 std::optional<std::string> note_on_unused(const TextForm& form) {

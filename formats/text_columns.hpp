@@ -27,16 +27,22 @@ Cells without_padding(Cells cells);
 bool repeats_header(const TextForm& form, Cells row);
 /// Without fastText's prefix.
 std::string_view bare_label(std::string_view cell);
+/// What two labels share that differ only in the form of their accents.
+std::string label_key(std::string_view label);
 
 struct TextParts {
   std::string_view label;
   std::vector<std::string_view> texts;
+  /// Of a row with surplus cells, the one beside the label, which may be a second label.
+  std::string_view beside_label;
 };
 
 /// None if the row lacks its label or its text. Cells beyond the form's number are those of a text whose separators
 /// were not quoted, if the columns of the text lie side by side; otherwise such a row has no parts either.
 std::optional<TextParts> parts_of(const TextForm& form, Cells row);
 
+/// What is wrong with a row whose `beside_label` is another class.
+std::string two_labels_in(const TextParts& parts);
 /// For the user, if some columns are neither label nor text.
 std::optional<std::string> note_on_unused(const TextForm& form);
 /// As in `column "age"`, or `column 3`.

@@ -100,7 +100,8 @@ class LayoutFinder {
     }
     const bool prefixed = layout_.form.separator == label_prefix;
     const auto is_title = [&](const TextRow& row) {
-      return prefixed ? row.cells.size() == 1 : filled(row) == 1 && !recurs(row);
+      return prefixed ? row.cells.size() == 1 && row.cells[0].find(label_prefix) == std::string_view::npos
+                      : filled(row) == 1 && !recurs(row);
     };
     const auto first = std::ranges::find_if_not(head, is_title);
     layout_.titles = first == head.end() ? 0 : first - head.begin();

@@ -64,6 +64,12 @@ std::string_view unquoted(std::string_view cell) {
                                                                        : cell;
 }
 
+/// The first from `start` on, or else the line's end. Editors and input methods put in the wider ones.
+std::size_t find_blank(std::string_view line, std::size_t start) {
+  return std::min(
+      {line.find_first_of(blanks, start), line.find("\u00a0", start), line.find("\u3000", start), line.size()});
+}
+
 /// Of the first word that starts with the prefix.
 std::size_t find_prefix(std::string_view line) {
   std::size_t at = line.find(label_prefix);
@@ -138,7 +144,7 @@ class Votes {
   std::string declared_by(std::string_view line) const {
     const std::string_view bare = unquoted(line);
     if (lines_ == 1 && bare.starts_with("sep=") && is_delimiter(bare.substr(4))) return std::string(bare.substr(4));
-    for (const char delimiter : delimiters) {
+    for (const char delimiter : line.find('\t') == npos ? delimiters : "\t") {
       std::vector<std::string_view> cells;
       split_at(delimiter, line, cells);
       if (std::ranges::any_of(cells, is_label_name) && std::ranges::any_of(cells, is_text_name)) return {delimiter};
@@ -190,9 +196,9 @@ class LineRecords final : public TextRecords {
   void split_after_first_word(std::string_view line) {
     line.remove_prefix(line.find_first_not_of(blanks));
     const std::size_t closing_quote = line.starts_with('"') ? line.find('"', 1) : npos;
-    const std::size_t end = line.find_first_of(blanks, closing_quote == npos ? 0 : closing_quote);
+    const std::size_t end = find_blank(line, closing_quote == npos ? 0 : closing_quote);
     cells_ = {unquoted(line.substr(0, end))};
-    if (end != npos) cells_.push_back(unquoted(line.substr(end)));
+    if (end < line.size()) cells_.push_back(unquoted(line.substr(end)));
   }
 
   /// The label may stand anywhere in its line.
@@ -202,7 +208,7 @@ class LineRecords final : public TextRecords {
       cells_ = {line};
       return;
     }
-    const std::size_t end = std::min(line.find_first_of(blanks, start), line.size());
+    const std::size_t end = find_blank(line, start);
     const std::string_view label = line.substr(start, end - start);
     text_.assign(line.substr(0, start)).append(line.substr(end));
     cells_ = {trimmed(label.substr(0, label.find_last_not_of(",;") + 1)), trimmed(text_)};

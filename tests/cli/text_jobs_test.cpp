@@ -178,9 +178,9 @@ BOOST_AUTO_TEST_CASE(a_run_of_version_1_resumes) {
   const std::filesystem::path stored = directory_from("TENSACT_SOURCE_DIR") / "tests/deploy/fixtures/text-v1";
   std::filesystem::copy(stored / "reviews.tsv", *this / "data");
   std::filesystem::copy(stored / "run", *this / "run", std::filesystem::copy_options::recursive);
-  const nlohmann::json result = train("text --dimensions 2 --steps 25 --run-dir " + *this / "run").json();
-  BOOST_TEST(result["steps"] == 25);
-  BOOST_TEST(result["contributions_applied"] == 5);
+  const Answer answer = train("text --dimensions 2 --steps 25 --run-dir " + *this / "run");
+  BOOST_TEST(answer.json()["steps"] == 25);
+  check_contains(answer.err, {"restored step 20"});
 }
 
 BOOST_AUTO_TEST_CASE(bad_flags_and_files_are_refused_before_training) {

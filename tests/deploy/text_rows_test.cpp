@@ -67,7 +67,8 @@ BOOST_AUTO_TEST_CASE(every_row_gets_a_prediction_and_those_without_a_known_label
              "01 00 00 10 10 00 10 10 00 ");
   BOOST_TEST(result.accuracy.value_or(-1) == 0.75);
   check_contains(notes, {"for want of a label: 4 rows", "none of the classes: 1 row, from \"Good\" in line 7"});
-  BOOST_TEST(counts("very-good\tbad\nvery-bad\tgood\n") == "10 01 ");
+  BOOST_TEST(counts("a film\nso bad\ngood\ta film\n") == "00 10 00 ");
+  BOOST_TEST(counts("very-good\tso bad\nvery-bad\tso good\n") == "10 01 ");
   BOOST_TEST(!result.accuracy);
 }
 
@@ -101,6 +102,7 @@ BOOST_AUTO_TEST_CASE(columns_are_found_by_the_names_that_they_had_in_training) {
 BOOST_AUTO_TEST_CASE(two_labels_and_stray_bytes_are_refused) {
   export_for("good\ta\nbad\tb\n");
   check_error([&] { counts("__label__good a\n__label__good,__label__bad b\n"); }, {"text:2: it has several labels"});
+  check_error([&] { counts("good\tbad\ta film\n"); }, {"text:1: it has several labels"});
   check_error([&] { counts("good\ncaf\xe9\n"); }, {"text: line 2: ", "--encoding"});
 }
 

@@ -73,6 +73,7 @@ BOOST_AUTO_TEST_CASE(every_separator_quoting_and_line_end_gives_the_same_example
         "{1} {2} __label__{0}", "__label__{0}\t{1} {2}"}) {
     for (const char* end : {"\n", "\r\n", "\r"}) check_clean(rows(row + end));
   }
+  check_clean(rows("__label__{0}\u00a0{1} {2}\n"));
   check_clean("sep=;\n" + rows("{0};{1} {2}\n"));
   check_clean(gzipped("\ufeff" + clean));
 }
@@ -106,7 +107,7 @@ BOOST_AUTO_TEST_CASE(where_two_readings_fit_a_flag_decides) {
 
   check_refused(rows("{1} {2}\t{0}\n"), {"12 different labels", "--label -1"});
   check_refused(rows("a {1} one\t{0}\n"), {"looks like the text", "--label -1"});
-  check_clean(rows("{1}, {2},{0}\n"), {.label = "-1"});
+  check_clean(rows("{1} {2},{0}\n"), {.label = "-1"});
   check_clean(rows("{3}\t{0}\t{1} {2}\n"), {.label = "1"});
 
   const std::string named = "a,b,c\n" + rows("{1} {2},{0},some more\n");
@@ -128,6 +129,7 @@ BOOST_AUTO_TEST_CASE(two_labels_are_refused_however_they_are_parted) {
        {"pos,hot", "hot;cold", "hot|cold", "pos, hot", "pos neg", "pos/neg", "['a', 'b']", "pos\tneg"}) {
     check_refused(clean + labels + "\tsome words\n", {"text:13: it has several labels"});
   }
+  check_refused("text,label\n" + rows("{1} {2},{0}\n") + "words,pos,neg", {"text:14: it has several labels"});
   check_refused(rows("{0}\tnot{0}\t{1} {2}\n"), {"column 1 looks like a label", "--ignore"});
   check_clean(rows("{0}\tnot{0}\t{1} {2}\n"), {.ignore = {"1"}});
   BOOST_TEST(read(clean + "Food, drink\tx\nvery pos\ty\n").classes ==
@@ -140,12 +142,17 @@ BOOST_AUTO_TEST_CASE(labels_that_differ_stay_different) {
   check_contains(lines.summary, {R"(differ only in their spelling: "pos" and "Pos" (line 13))"});
 }
 
+BOOST_AUTO_TEST_CASE(both_forms_of_an_accent_are_one_label) {
+  BOOST_TEST(read("café\tx\ntea\ty\ncafe\u0301\tz\n").labels == (Numbers{0, 1, 0}));
+}
+
 BOOST_AUTO_TEST_CASE(rows_without_one_label_and_a_text_are_refused_with_their_line) {
   check_refused(clean + "\nno label here\n", {"text:14: expected a label, a tab and a text"});
   check_refused(rows("{0},\"{1}\n{2}\"\n") + "none\n", {"text:25: expected a label, a comma and a text"});
   check_refused(clean + "\tno label\n", {"text:13: the label is empty"});
   check_refused("a one\nb\n", {"text:2: expected a label, a space and a text"});
   check_refused(rows("{0} {1} {2}\n") + "good film\n", {"text:13: no other line starts with \"good\""});
+  check_refused("\"__label__a one\"\n__label__b two\n", {"text:1: expected __label__"});
   check_refused("__label__a one\nb two\n", {"text:2: expected __label__"});
   check_refused(clean + std::string(300, 'x') + "\ttwo\n", {"text:13: a label has at most 256 bytes"});
   check_refused(clean + "\x1b[1mb\ttwo\n", {"text:13: the label has a control character"});
