@@ -114,7 +114,10 @@ void run(int argc, char** argv) {
                    "A checkpoint, a run directory (for its newest one), a model directory, word vectors, .npy, "
                    "safetensors or IDX")
       ->required();
-  inspect->callback([&] { std::cout << inspection_report(path, as_json); });
+  std::string encoding;
+  inspect->add_option("--encoding", encoding, "Of word vectors in text (UTF-8, or what a byte order mark says)")
+      ->type_name("NAME");
+  inspect->callback([&] { std::cout << inspection_report(path, as_json, encoding); });
 
   for (CLI::App* command : {status, inspect}) {
     command->add_flag("--json", as_json, "Print one JSON object");

@@ -170,8 +170,8 @@ std::string text_of(const std::filesystem::path& file, const TableInfo& info) {
   return text;
 }
 
-std::string table_report(const std::filesystem::path& file, bool as_json) {
-  const TableInfo info = describe_table(file);
+std::string table_report(const std::filesystem::path& file, bool as_json, const std::string& encoding) {
+  const TableInfo info = describe_table(file, encoding);
   return as_json ? console::to_line(json_of(file, info)) : text_of(file, info);
 }
 
@@ -182,13 +182,13 @@ std::string status_report(const std::filesystem::path& run_dir, bool as_json) {
   return as_json ? console::to_line(json_of(status)) : text_of(status);
 }
 
-std::string inspection_report(const std::filesystem::path& path, bool as_json) {
+std::string inspection_report(const std::filesystem::path& path, bool as_json, const std::string& encoding) {
   std::error_code error;
   const std::filesystem::file_status kind = std::filesystem::status(path, error);
   if (error) throw InvalidArgument(fmt::format("{}: {}", path.native(), error.message()));
   if (is_model_directory(path) && list_checkpoints(path).empty()) return model_report(path, as_json);
   if (is_directory(kind)) return checkpoint_report(path, as_json);
-  return is_idx_file(path) ? idx_report(path, as_json) : table_report(path, as_json);
+  return is_idx_file(path) ? idx_report(path, as_json) : table_report(path, as_json, encoding);
 }
 
 }  // namespace tensact::cli

@@ -356,6 +356,10 @@ InferenceGraph parse_content(const JsonValue& json) {
   info.variables = parse_arrays(json.at("variables"));
   for (const JsonValue& name : json.at("classes").items()) info.classes.push_back(name.text());
   if (json.has("vocabulary")) info.vocabulary = parse_vocabulary(json.at("vocabulary"));
+  if (json.has("text_form")) {
+    const std::string& text = json.at("text_form").text();
+    info.text_form = within(json.at("text_form"), "", [&] { return TextForm::from_text(text); });
+  }
   if (json.has("mapping")) {
     const std::string& text = json.at("mapping").text();
     info.mapping = within(json.at("mapping"), "", [&] { return Mapping::from_text(text); });

@@ -158,6 +158,7 @@ std::string to_text(const InferenceGraph& graph) {
       {"classes", list_of(info.classes, name_text)}};
   if (info.mapping) members.emplace_back("mapping", json_string(info.mapping->text()));
   if (info.vocabulary) members.emplace_back("vocabulary", vocabulary_text(*info.vocabulary));
+  if (info.text_form) members.emplace_back("text_form", json_string(info.text_form->text()));
   std::string text = json_object(members, "\n ") + '\n';
   try {
     parse_graph(text, "the model");

@@ -299,6 +299,7 @@ InferenceGraph inference_graph(const Signature& signature) {
   info.classes = classes_of(signature);
   info.mapping = signature.mapping;
   info.vocabulary = signature.vocabulary;
+  info.text_form = signature.text_form;
   return graph;
 }
 

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "deploy/inference_graph.hpp"
+#include "deploy/text_rows.hpp"
 #include "formats/data/arrays.hpp"
-#include "formats/word_reader.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/failure.hpp"
 
@@ -83,69 +83,6 @@ class TableRows final : public RowSource {
   std::int64_t done_ = 0;
 };
 
-bool reads_text(const ModelInfo& model) {
-  const auto has = [&](std::string_view name) {
-    const auto input = std::ranges::find(model.inputs, name, &Array::name);
-    return input != model.inputs.end() && spec_of(*input) == Spec{int64, {unknown}};
-  };
-  return model.vocabulary && model.inputs.size() == 2 && has("words") && has("lengths");
-}
-
-/// A row for each line, also for an empty one, so that the predictions line up with the file.
-class TextRows final : public RowSource {
- public:
-  TextRows(const std::filesystem::path& data, Vocabulary vocabulary, bool words_first)
-      : name_(data), reader_(data), vocabulary_(std::move(vocabulary)), words_first_(words_first) {}
-
-  std::optional<Rows> next(std::int64_t max_rows) override {
-    Integers words;
-    Integers lengths;
-    while (std::ssize(lengths) < max_rows && !ended_) {
-      const bool blank = reader_.peek().empty();
-      const std::int64_t before = std::ssize(words);
-      WordReader::Token last{};
-      while ((last = reader_.next()) == WordReader::Token::word) add_word(words);
-      ended_ = last == WordReader::Token::end;
-      if (ended_ && blank) break;
-      lengths.push_back(std::ssize(words) - before);
-      idle_lines_ += lengths.back() == 0 ? 1 : 0;
-    }
-    if (lengths.empty()) return std::nullopt;
-    Rows rows{std::ssize(lengths), {Tensor({std::ssize(words)}, words), Tensor({std::ssize(lengths)}, lengths)}};
-    if (!words_first_) std::ranges::reverse(rows.inputs);
-    return rows;
-  }
-
-  std::vector<std::string> notes() const override {
-    std::vector<std::string> lines;
-    for (std::string rest = reader_.warnings(); !rest.empty(); rest.erase(0, lines.back().size() + 1)) {
-      lines.push_back(rest.substr(0, rest.find('\n')));
-    }
-    if (unknown_words_ > 0) {
-      lines.push_back(fmt::format("{}: {} unknown words were passed over", name_, unknown_words_));
-    }
-    if (idle_lines_ > 0) lines.push_back(fmt::format("{}: {} lines have no known word", name_, idle_lines_));
-    return lines;
-  }
-
- private:
-  /// As `read_labelled_lines` does.
-  void add_word(Integers& words) {
-    const std::string_view word = vocabulary_.contains(reader_.written()) ? reader_.written() : reader_.word();
-    const std::optional<std::int64_t> row = reader_.word().empty() ? std::nullopt : vocabulary_.find(word);
-    if (row) words.push_back(*row);
-    if (!row) ++unknown_words_;
-  }
-
-  std::string name_;
-  WordReader reader_;
-  Vocabulary vocabulary_;
-  bool words_first_;
-  bool ended_ = false;
-  std::int64_t unknown_words_ = 0;
-  std::int64_t idle_lines_ = 0;
-};
-
 /// An array for each input, read without a mapping, so that int64 and float64 stay exact.
 class ArrayRows final : public RowSource {
  public:
@@ -204,7 +141,7 @@ class ArrayRows final : public RowSource {
 std::unique_ptr<RowSource> open_rows(const std::filesystem::path& data, const ModelInfo& model,
                                      const ReadOptions& options) {
   if (model.inputs.empty()) fail("the model has no input, so it can't read {}", data.string());
-  if (reads_text(model)) return std::make_unique<TextRows>(data, *model.vocabulary, model.inputs[0].name == "words");
+  if (reads_text(model)) return open_text_rows(data, model, options);
   if (!has_own_mapping(model) && tabular::is_array_file(data)) return std::make_unique<ArrayRows>(data, model.inputs);
   return std::make_unique<TableRows>(data, model, options);
 }

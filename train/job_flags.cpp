@@ -54,6 +54,7 @@ void add_training_flags(FlagParser& parser, const JobDefaults& defaults, JobFlag
   parser.group("Training");
   parser.store("--data", "PATH",
                fmt::format("The input ({})", defaults.data.empty() ? "required" : defaults.data.c_str()), flags.data);
+  parser.store("--encoding", "NAME", "Of a text file (UTF-8, or what a byte order mark says)", flags.table.encoding);
   parser.number<std::int64_t>("--epochs", "N",
                               fmt::format("Passes over the data ({}, or no limit with --steps)", defaults.epochs),
                               flags.training.epochs, 0);

@@ -21,10 +21,11 @@ from gensim.models import KeyedVectors, Word2Vec
 import peer_common as common
 from peer_common import Args, Result
 
+DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
 SENTENCE_WORDS = 1000
 SETTINGS = {"vector_size": 128, "window": 5, "negative": 5, "min_count": 5, "sample": 1e-3}
 FLAGS = {
-    "text": "/usr/share/dictd/gcide.dict.dz",
+    "text": str(DICTIONARY),
     "input": ("corpus_file", "memory"),
     "epochs": 3,
 }
@@ -32,7 +33,8 @@ FLAGS = {
 
 def read_sentences(path: Path) -> list[list[str]]:
     """Split a gzip text into fixed-length runs of tokens."""
-    text = gzip.decompress(path.read_bytes()).lower().decode("latin-1")
+    encoding = "windows-1252" if path == DICTIONARY else "utf-8"
+    text = gzip.decompress(path.read_bytes()).lower().decode(encoding)
     words = re.findall("[a-z0-9_]+", text)
     return [words[i : i + SENTENCE_WORDS] for i in range(0, len(words), SENTENCE_WORDS)]
 

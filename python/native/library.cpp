@@ -137,9 +137,9 @@ void define_optimizers() {
 }
 
 void define_files() {
-  define("from_file", [](const Path& path, Name tensor) { return from_file(path, {tensor}); });
-  define("read_word_vectors", [](const Path& path) {
-    WordVectors vectors = read_word_vectors(path);
+  define("from_file", [](const Path& path, Name tensor, Name encoding) { return from_file(path, {tensor, encoding}); });
+  define("read_word_vectors", [](const Path& path, Name encoding) {
+    WordVectors vectors = read_word_vectors(path, encoding);
     return std::pair(std::move(vectors.words), std::move(vectors.array));
   });
   define("write_word_vectors", [](const Path& path, const std::vector<std::string>& words, const Borrowed& array) {

@@ -133,7 +133,7 @@ Result word2vec(const Flags& flags) {
   constexpr std::int64_t passages = 16;
   const ContextOptions context;
   std::optional<Corpus> corpus;
-  const double counting_s = timed([&] { corpus.emplace(flags.text, CorpusOptions{.min_count = 5}); });
+  const double counting_s = timed([&] { corpus = open_corpus(flags.text, {.min_count = 5}); });
   const std::shared_ptr<Dataset> data = context_dataset(*corpus, context);
 
   Graph graph;

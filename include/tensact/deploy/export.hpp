@@ -8,6 +8,7 @@
 #include <tensact/formats/checkpoint.hpp>
 #include <tensact/formats/mapping.hpp>
 #include <tensact/formats/tables.hpp>
+#include <tensact/formats/text.hpp>
 #include <vector>
 
 namespace tensact {
@@ -31,6 +32,8 @@ struct Signature {
   std::optional<Mapping> mapping;
   /// For a model whose inputs are "words" and "lengths", as of a `lines_dataset`: how lines of text become those.
   std::optional<Vocabulary> vocabulary;
+  /// With it: the form of the file that was trained on, by which prediction tells labels from words.
+  std::optional<TextForm> text_form;
 };
 
 /// Writes `model.json` and `model.safetensors`, with the values that the executor's variables have now. If it fails, a

@@ -12,6 +12,7 @@
 #include <tensact/actors/executor.hpp>
 #include <tensact/formats/mapping.hpp>
 #include <tensact/formats/tables.hpp>
+#include <tensact/formats/text.hpp>
 #include <vector>
 
 namespace tensact {
@@ -33,6 +34,7 @@ struct ModelInfo {
   std::vector<std::string> classes;
   std::optional<Mapping> mapping;
   std::optional<Vocabulary> vocabulary;
+  std::optional<TextForm> text_form;
 };
 
 /// One JSON object, as `tensact inspect --json` prints it.

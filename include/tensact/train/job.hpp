@@ -6,8 +6,10 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tensact/coordinator/training.hpp>
+#include <tensact/formats/text.hpp>
 #include <tensact/train/dataset.hpp>
 #include <tensact/train/optimizers.hpp>
 #include <variant>
@@ -29,6 +31,11 @@ class Trainer {
   /// Opens `--data`: an `idx_dataset`, or a `table_dataset` under `--label` and the other flags for tables. Either has
   /// a mapping. Without `--epochs` or `--steps`, a small table gets enough epochs for 200 batches.
   std::shared_ptr<const Dataset> open_data();
+  /// Reads `--data` as labelled text, under `--encoding`, `--header`, `--label` and `--ignore`. The signature gets its
+  /// classes, its vocabulary and its form.
+  LabelledLines open_lines(const std::optional<Vocabulary>& vocabulary = {});
+  /// `--encoding`, for a job that reads text by itself. It is empty unless it was given.
+  const std::string& encoding() const;
 
   /// A value for each column of the dataset. It holds shuffled batches in training, and the test split at the end.
   template <std::size_t columns = 2>
