@@ -11,7 +11,7 @@
 
 namespace tensact::detail {
 
-inline constexpr std::uint32_t protocol_version = 2;
+inline constexpr std::uint32_t protocol_version = 3;
 
 inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
 /// A header holds a message's integers, texts, shapes and small tensors.
