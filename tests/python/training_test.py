@@ -111,6 +111,7 @@ def test_wrong_data_and_options_are_refused_before_training(model):
 def test_one_script_trains_in_every_mode_and_prints_once(model, programs):
     ending = """
 print("before")
+vars(os).pop("memfd_create", None)  # Conda's Python has none.
 os.makedirs("elsewhere", exist_ok=True)
 os.chdir("elsewhere")
 results = [
