@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-import itertools
 import math
 import traceback
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -39,11 +38,16 @@ class Item:
 class Emit:
     """A replica's way to the stages after it. It works during the call that it is given to."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, refusals: list[str] | None = None) -> None:
         self._handle = handle
+        self._is_over = False
+        # A thread of the user's may swallow the exception for a late call, so the replica hears of it here.
+        self._refusals = [] if refusals is None else refusals
 
     def __call__(self, item: Item | ArrayLike | tuple[ArrayLike, ...]) -> None:
         """Takes an `Item`, an array, a number, a text or a tuple of those. It waits for room."""
+        if self._is_over:
+            self._refusals.append("an item was emitted after its call had returned; emit it in a later call instead")
         if isinstance(item, Item):
             tensors: list[Any] = item.tensors
             texts = item.texts
@@ -139,15 +143,16 @@ def _settled(op: str, options: StageOptions, code: object = None) -> dict[str, o
         raise refusal(op, f"a stage has no option {min(unknown)!r}; it has {', '.join(StageOptions.__annotations__)}")
     if code is not None and options.get("on", "client") not in ("", "client"):
         raise refusal(op, f"a Python stage stays in this process, as {options['on']} runs no Python")
-    name = "" if code is None else getattr(code, "__name__", op).strip("<>")
+    named = code.func if isinstance(code, functools.partial) else code
+    name = "" if code is None else getattr(named, "__name__", op).strip("<>")
     defaults = {"name": name, "replicas": None, "ordered": False, "capacity": 64, "on": "", "on_error": "stop"}
     return {**defaults, **options, "blocking": code is not None}
 
 
-def _died_in_generator(raised: BaseException) -> list[bool]:
-    """For each frame below the one that caught `raised`, whether it is a generator's, which `raised` has ended."""
+def _generator_frames(raised: BaseException) -> list[bool]:
+    """For each of the user's frames that `raised` has left, outermost first, whether it thereby ended a generator."""
     frames = [frame for frame, _ in traceback.walk_tb(raised.__traceback__)]
-    return [bool(frame.f_code.co_flags & inspect.CO_GENERATOR) for frame in frames[1:]]
+    return [bool(f.f_code.co_flags & inspect.CO_GENERATOR) for f in frames if f.f_globals is not globals()]
 
 
 def _cut_short(raised: Exception) -> FatalStageError:
@@ -157,45 +162,16 @@ def _cut_short(raised: Exception) -> FatalStageError:
     )
 
 
-class _Iteration(Source):
-    def __init__(self, items: Iterable[Any], skips: bool) -> None:
-        self._items, self._skips = iter(items), skips
-        # The last call's exception, if it may have ended the iterator. Then the next call finds no item.
-        self._suspect: Exception | None = None
-
-    def produce(self, emit: Emit) -> bool:
-        suspect, self._suspect = self._suspect, None
-        try:
-            item = next(self._items)
-        except StopIteration:
-            if suspect is not None:
-                raise _cut_short(suspect) from suspect
-            return False
-        except Exception as raised:
-            generators = _died_in_generator(raised)
-            if self._skips and generators[:1] == [True]:
-                raise _cut_short(raised) from raised
-            if any(generators) or type(self._items).__module__ == "itertools":
-                self._suspect = raised
-            raise
-        emit(item)
-        return True
-
-
-class _Function(Stage):
-    def __init__(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> None:
-        self._function, self._arguments = function, arguments
-
-    def process(self, item: Item, emit: Emit) -> Any:
-        return self._function(item, *self._arguments)
-
-
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
     """Calls the user's code. What is no failure of one item stops the run under any policy."""
     try:
         result = function(*arguments)
     except (SystemExit, KeyboardInterrupt) as raised:
         raise FatalStageError(describe(raised)) from raised
+    except TypeError as raised:
+        if inspect.isfunction(getattr(function, "__func__", function)) and not _generator_frames(raised):
+            raise FatalStageError(f"its code can't be called: {raised}") from raised
+        raise
     if isinstance(result, Awaitable | AsyncIterator):
         if isinstance(result, Coroutine):
             result.close()
@@ -203,60 +179,123 @@ def _call(function: Callable[..., Any], *arguments: object) -> Any:
     return result
 
 
-def _emit_all(result: Any, emit: Emit) -> None:
-    if result is not None:
-        for each in result if isinstance(result, Iterator) else [result]:
-            emit(each)
+class _Iteration(Source):
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items = iter(items)
 
-
-def _exhaust(result: Any, _emit: Emit) -> None:
-    """A sink that yields runs only as it is iterated."""
-    if isinstance(result, Generator):
-        deque(result, maxlen=0)
+    def produce(self, emit: Emit) -> bool:
+        try:
+            item = next(self.items)
+        except StopIteration as end:
+            if isinstance(self.items, Generator) and end.value is not None:
+                raise FatalStageError(f"its generator returns {sketch(end.value)}; yield that instead") from None
+            return False
+        emit(item)
+        return True
 
 
 class _Production:
     """One replica of a source."""
 
     def __init__(self, made: Any, skips: bool) -> None:
-        self._source: Source = made if isinstance(made, Source) else _Iteration(made, skips)
+        self._source: Source = made if isinstance(made, Source) else _Iteration(made)
         self._skips = skips
+        # The last call's exception, if it may have ended an iterator. Then the next call finds no item.
+        self._suspect: Exception | None = None
 
     def __call__(self, handle: Handle) -> bool:
-        more = _call(self._source.produce, Emit(handle))
+        suspect, self._suspect = self._suspect, None
+        try:
+            more = _call(self._source.produce, Emit(handle))
+        except Exception as raised:
+            generators = _generator_frames(raised)
+            if self._skips and generators[:1] == [True]:
+                raise _cut_short(raised) from raised
+            is_fragile = isinstance(self._source, _Iteration) and type(self._source.items).__module__ == "itertools"
+            self._suspect = raised if any(generators) or is_fragile else None
+            raise
         if isinstance(more, Generator):
-            self._source = _Iteration(more, self._skips)
+            self._source = _Iteration(more)
             return True
         if not isinstance(more, bool | np.bool_):
             raise FatalStageError(f"produce must return whether there may be more, True or False, not {sketch(more)}")
+        if suspect is not None and not more:
+            raise _cut_short(suspect) from suspect
         return bool(more)
 
 
 def _source_maker(source: Any, arguments: tuple[object, ...], skips: bool) -> Callable[[], object]:
-    runs = itertools.count()
+    last_made: list[object] = [None]
 
     def make() -> Callable[[Handle], bool]:
-        if next(runs) > 0 and isinstance(source, Iterator):
-            raise InvalidArgument(
-                "an earlier run has read from this iterator; give a list, or a function that makes it"
-            )
-        return _Production(_call(source, *arguments) if callable(source) else source, skips)
+        made = _call(source, *arguments) if callable(source) else source
+        if isinstance(made, Mapping) or hasattr(made, "columns"):
+            raise InvalidArgument(f"a {type(made).__name__} would give only its keys; give its items or its rows")
+        if isinstance(made, Iterator):
+            if made is last_made[0]:
+                raise InvalidArgument("an earlier run has read from this iterator; give a list, or make it anew")
+            last_made[0] = made
+        return _Production(made, skips)
 
     return make
 
 
-def _stage_maker(op: str, stage: Any, arguments: tuple[object, ...]) -> Callable[[], object]:
-    if not callable(stage) or (isinstance(stage, type) and not issubclass(stage, Stage)):
-        raise refusal(op, f"expected a function, or a subclass of Stage and its arguments, got {sketch(stage)}")
-    deliver = _exhaust if op == "sink" else _emit_all
+class _Function(Stage):
+    def __init__(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> None:
+        self._function, self._arguments = function, arguments
 
-    def run(method: Callable[..., Any], handle: Handle, *item: Item) -> None:
-        emit = Emit(handle)
-        _call(deliver, _call(method, *item, emit), emit)
+    def process(self, item: Item, emit: Emit) -> Any:
+        result = _call(self._function, item, *self._arguments)
+        if isinstance(result, Stage):
+            raise FatalStageError("its function makes a Stage for each item; give the class, and then its arguments")
+        return result
+
+
+def _deliver(result: Any, emit: Callable[[Any], object]) -> None:
+    """Passes on what a call has returned, or what it yields and returns in the end."""
+    while isinstance(result, Iterator):
+        try:
+            item = next(result)
+        except StopIteration as end:
+            result = end.value
+        else:
+            emit(item)
+    if result is not None:
+        emit(result)
+
+
+class _Replica:
+    """One replica of a stage or a sink."""
+
+    def __init__(self, stage: Stage, emits: bool) -> None:
+        self._stage, self._emits = stage, emits
+        self._refusals: list[str] = []
+
+    def process(self, item: Any, handle: Handle) -> None:
+        self._run(self._stage.process, handle, Item(*item))
+
+    def finish(self, handle: Handle) -> None:
+        self._run(self._stage.finish, handle)
+
+    def _run(self, method: Callable[..., Any], handle: Handle, *item: Item) -> None:
+        emit = Emit(handle, self._refusals)
+        try:
+            _call(_deliver, _call(method, *item, emit), emit if self._emits else lambda _: None)
+        finally:
+            emit._is_over = True
+        if self._refusals:
+            raise FatalStageError(self._refusals[0])
+
+
+def _stage_maker(op: str, stage: Any, arguments: tuple[object, ...]) -> Callable[[], object]:
+    inner = stage.func if isinstance(stage, functools.partial) else stage
+    is_class = isinstance(inner, type) and issubclass(inner, Stage)
+    if not callable(stage) or (isinstance(stage, type) and not is_class):
+        raise refusal(op, f"expected a function, or a subclass of Stage and its arguments, got {sketch(stage)}")
 
     def make() -> tuple[Callable[[Any, Handle], None], Callable[[Handle], None]]:
-        own: Stage = stage(*arguments) if isinstance(stage, type) else _Function(stage, arguments)
-        return lambda item, emit: run(own.process, emit, Item(*item)), lambda emit: run(own.finish, emit)
+        replica = _Replica(stage(*arguments) if is_class else _Function(stage, arguments), op != "sink")
+        return replica.process, replica.finish
 
     return make
 
@@ -277,7 +316,8 @@ class Pipeline:
         Or from a generator function or a subclass of `Source`, which each replica calls with `arguments` in each run.
         """
         if not callable(source):
-            if not isinstance(source, Iterable) or isinstance(source, str) or arguments:
+            is_iterable = isinstance(source, Iterable) or hasattr(source, "__getitem__")
+            if not is_iterable or isinstance(source, str) or arguments:
                 raise refusal("source", "expected an iterable, or a function or a subclass of Source and its arguments")
             if options.get("replicas", 1) != 1:
                 raise refusal("source", "replicas can't share an iterable; a Source can choose by emit.replica")

@@ -1,5 +1,6 @@
 """Pipelines with stages in Python."""
 
+import functools
 import itertools
 import sys
 import threading
@@ -158,6 +159,16 @@ class Wrapped:
         return next(self.inner)
 
 
+class PullingSource(ta.Source):
+    def __init__(self):
+        self.inner = numbers_until_oops()
+
+    def produce(self, emit):
+        if (number := next(self.inner, None)) is not None:
+            emit(number)
+        return number is not None
+
+
 class YieldingSource(ta.Source):
     def __init__(self, items):
         self.items = items
@@ -174,6 +185,7 @@ class YieldingSource(ta.Source):
         lambda: itertools.chain(numbers_until_oops(), [5]),
         lambda: itertools.islice(map(int, ["1", "oops", "3"]), 3),
         Wrapped,
+        PullingSource,
         lambda: YieldingSource(numbers_until_oops),
     ],
 )
@@ -197,6 +209,7 @@ def test_what_any_method_yields_or_returns_is_emitted():
 
         def finish(self, emit):
             yield -1
+            return -2
 
     class Returns(ta.Stage):
         def process(self, item, emit):
@@ -206,7 +219,7 @@ def test_what_any_method_yields_or_returns_is_emitted():
             return 99
 
     flow = ta.Pipeline().source(YieldingSource, lambda: [1, 2]).then(Yields).then(Returns)
-    assert collect(flow)[0] == [2, 11, 3, 21, 0, 99]
+    assert collect(flow)[0] == [2, 11, 3, 21, 0, -1, 99]
 
 
 def test_a_sink_that_yields_is_run():
@@ -216,7 +229,25 @@ def test_a_sink_that_yields_is_run():
 
     seen = []
     ta.Pipeline().source(range(3)).sink(note).run()
-    assert seen == [0, 1, 2]
+    ta.Pipeline().source([7]).sink(lambda item: map(seen.append, [3, 4])).run()
+    assert seen == [0, 1, 2, 3, 4]
+
+
+def test_a_partial_gives_a_class_its_keywords():
+    assert collect(ta.Pipeline().source([1, 2]).then(functools.partial(Total, start=10)))[0] == [13]
+
+
+def test_an_emit_after_its_call_fails_the_run_even_if_its_exception_is_swallowed():
+    class Late(ta.Stage):
+        def process(self, item, emit):
+            self.emit = emit
+
+        def finish(self, emit):
+            with pytest.raises(ta.InvalidArgument):
+                self.emit(1)
+
+    with pytest.raises(ta.Error, match="emitted after its call had returned"):
+        collect(ta.Pipeline().source([1]).then(Late))
 
 
 @pytest.mark.parametrize("policy", ["stop", "skip"])
@@ -239,10 +270,16 @@ def test_no_policy_hides_code_that_would_never_run_or_an_exit(policy):
         (stream, "it is async"),
         (lambda item: sys.exit(3), "SystemExit: 3"),
         (give_up, "the model file is gone"),
+        (lambda item, emit: None, "can't be called.*emit"),
+        (lambda item: Total(0), "makes a Stage for each item"),
     ]:
         with pytest.raises(ta.Error, match=message):
             ta.Pipeline().source([1]).sink(stage, on_error=policy).run()
-    for source, message in [(stream, "it is async"), (Forgetful, "True or False, not None")]:
+    for source, message in [
+        (stream, "it is async"),
+        (Forgetful, "True or False, not None"),
+        ({"x": [1]}, "only its keys"),
+    ]:
         with pytest.raises(ta.Error, match=message):
             collect(ta.Pipeline().source(source, on_error=policy))
 
