@@ -23,7 +23,7 @@ Proposal proposal_for(const Node& node) {
   return proposal;
 }
 
-bool borrows_items(const Node& node) { return node.op == &dequeue_op && node.region == 0; }
+bool borrows_items(const Node& node) { return node.op == &dequeue_op && node.attributes.find("in_loop") == nullptr; }
 
 Program mark_item_users(Program program) {
   if (std::ranges::none_of(program.nodes, borrows_items)) return program;

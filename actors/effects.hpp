@@ -30,7 +30,7 @@ struct Proposal {
 Proposal proposal_for(const Node& node);
 
 /// Whether a node in a plan is a dequeue whose items are lent. Those that a loop takes could fill the memory, so inside
-/// a construct a dequeue is an effect like an enqueue.
+/// a loop a dequeue is an effect like an enqueue.
 bool borrows_items(const Node& node);
 
 /// Marks the stateful nodes of a lowered program that may come after a dequeue.

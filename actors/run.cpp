@@ -80,7 +80,9 @@ void Run::stage(ShardId shard, Write write) {
   const std::lock_guard lock(mutex_);
   Write& staged = contribution.writes[{write.serial, shard}];
   if (!staged.values.empty()) {
-    detail::fail("in replicated training, a write can't be repeated by a loop; carry the value, and write it once");
+    detail::fail(
+        "in a job's step, a write can't be repeated by a loop; carry the value and write it once, or use layer_norm "
+        "if the write is batch_norm's");
   }
   staged = std::move(write);
 }

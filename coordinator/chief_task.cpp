@@ -204,7 +204,7 @@ void ChiefTask::save(protocol::SnapshotId snapshot, const protocol::Progress& pr
 
 void ChiefTask::conclude(protocol::Generation generation, const protocol::Progress& progress) {
   delegate([this](const std::stop_token& stop) { return steward_.evaluate(stop); },
-           [this, generation, step = progress.step](Outcome<Metrics> metrics) {
+           [this, generation, step = progress.step](auto&& metrics) {
              if (const Failure* failure = metrics.failure()) {
                give_up(generation, *failure);
                return;

@@ -5,6 +5,7 @@
 #include "ops/control/emitter.hpp"
 #include "ops/control/regions.hpp"
 #include "ops/kernel.hpp"
+#include "ops/queue.hpp"
 
 namespace tensact::detail {
 namespace lowering {
@@ -32,6 +33,7 @@ std::vector<Source> emit_plain(Emitter& out, const Frame& frame, Node node, std:
     inputs.push_back(frame.salt);
     node.attributes.set(salted_attribute, as_attribute(true));
   }
+  if (node.op == &dequeue_op && frame.depth > 0) node.attributes.set("in_loop", as_attribute(true));
   for (const Source& input : inputs) node.inputs.push_back(input(node.device));
   std::vector<Source> outputs(node.outputs.size());
   const Port added = out.add(frame, std::move(node));

@@ -34,8 +34,8 @@ void require_aligned_batches(std::span<const Spec> operands) {
       std::string leading_ones;
       for (int axis = shorter.shape.rank(); axis < longer.shape.rank(); ++axis) leading_ones += "1, ";
       fail(
-          "broadcasting {0} with {1} would pair each example with every other; give both one shape with squeeze, "
-          "expand_dims or reshape, or if all pairs are meant, make {1} into [{2}{3} with expand_dims",
+          "broadcasting {0} with {1} would pair each example with every other; make both {0} or both {1} with "
+          "expand_dims, squeeze or reshape, or if all pairs are meant, make {1} into [{2}{3} with expand_dims",
           to_string(longer.shape), to_string(shorter.shape), leading_ones, to_string(shorter.shape).substr(1));
     }
   }

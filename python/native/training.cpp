@@ -229,7 +229,6 @@ static void define_jobs() {
   define("data_path", [](Lent t) { return t->data_path(); });
   define("open_data", [](Lent t) { return t->open_data(); });
   define("input", input_of<>);
-  define("training", [](Lent t, SourceLine line) { return t->training(line); });
   define("metric", [](Lent t, Name name, const Value& value, const std::function<double(double)>& then,
                       SourceLine line) { t->metric(name, value, then, line); });
   define("output", [](Lent t, Name name, const Value& value, SourceLine line) { t->output(name, value, line); });

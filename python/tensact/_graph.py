@@ -71,11 +71,12 @@ class Graph:
     def __init__(self, seed: int = 0) -> None:
         self._handle: Handle = call("Graph", seed)
         self._variables: dict[str, Variable] = {}
+        self._training_flag: Value | None = None
 
     @classmethod
     def _of(cls, handle: Handle) -> Graph:
         graph = cls.__new__(cls)
-        graph._handle, graph._variables = handle, {}
+        graph._handle, graph._variables, graph._training_flag = handle, {}, None
         return graph
 
     @property

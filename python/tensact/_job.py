@@ -10,6 +10,7 @@ from ._errors import Error, refusal, sketch
 from ._executor import Executor
 from ._graph import Graph
 from ._native import Handle, call
+from ._neural import training_flag
 from ._optimizers import Optimizer
 from ._tasks import train_everywhere
 from ._value import Value
@@ -41,7 +42,7 @@ class Trainer:
 
     def training(self) -> Value:
         """The graph's `training_flag`: true in the steps, and false for metrics, after training and in an export."""
-        return Value(call("training", self), self.graph)
+        return training_flag(self.graph)
 
     def metric(self, name: str, value: Value, then: Callable[[float], float] | None = None) -> None:
         """A mean over its batch. Its mean over the test split, or `then` of that, is reported as "test_NAME"."""

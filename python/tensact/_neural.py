@@ -124,7 +124,11 @@ def training_flag(graph: Graph) -> Value:
     It is true in the steps of `train` and of a job, and false for their metrics and in an exported model. Under your
     own `Executor` it is that one's `training`, unless a run feeds it.
     """
-    return Value(call("training_flag", graph), graph)
+    handle = call("training_flag", graph)
+    # Feeds go by identity, so there is one object.
+    if graph._training_flag is None:
+        graph._training_flag = Value(handle, graph)
+    return graph._training_flag
 
 
 def dropout(x: Value, rate: float, training: Value | bool | None = None) -> Value:

@@ -277,3 +277,18 @@ def test_a_cluster_runs_ops_and_python_rules_on_its_tasks_and_reports_a_lost_one
             ex.run(loss)
         assert ex.run(w).tolist() == [0.75, -1.75]
     assert not any(os.path.exists(f"/proc/{pid}") for pid in pids)
+
+
+def test_an_item_that_a_branch_took_goes_back_when_the_run_times_out(g, ex):
+    first, second = (g.queue(name, 4, ta.int64, []) for name in "ab")
+    pair = [ta.cond(first.size() > 0, first.dequeue, lambda: g.constant(-1)), second.dequeue()]
+    for number in (1, 2):
+        ex.run(first.enqueue(number))
+    with pytest.raises(ta.DeadlineExceeded):
+        ex.run(pair, timeout=0.05)
+    ex.run(second.enqueue(1))
+    assert ex.run(pair) == [1, 1]
+
+
+def test_the_training_flag_is_one_key_among_the_feeds(g):
+    assert ta.training_flag(g) is ta.training_flag(g)
