@@ -1,4 +1,6 @@
 // Cells that look like numbers or like nothing, but are codes, and labels that are no classes.
+#include <cmath>
+
 #include "tests/formats/data/table_files.hpp"
 
 namespace tensact::testing {
