@@ -6,9 +6,9 @@
 #include "ops/image/convolve.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
+#include "ops/array/finite_loops.hpp"
 #include "ops/array/fold.hpp"
 #include "ops/image/sweep.hpp"
 #include "ops/image/winograd.hpp"
@@ -148,19 +148,8 @@ void multiply_runs(const Convolution& conv, Index runs, const T* images, const T
   });
 }
 
-template <class T>
-bool are_finite(const T* numbers, Index count) {
-  // 0 times a number is 0 unless that is not finite. Summed in lanes, this vectorizes.
-  constexpr Index lanes = 16;
-  std::array<T, lanes> zeros{};
-  Index first = 0;
-  for (; first + lanes <= count; first += lanes) {
-#pragma GCC unroll 16
-    for (Index i = 0; i < lanes; ++i) zeros[i] += numbers[first + i] * 0;
-  }
-  for (; first < count; ++first) zeros[0] += numbers[first] * 0;
-  return std::ranges::count(zeros, T{0}) == lanes;
-}
+bool are_finite(const float* numbers, Index count) { return finite_loops_for(best_isa()).floats(numbers, count); }
+bool are_finite(const double* numbers, Index count) { return finite_loops_for(best_isa()).doubles(numbers, count); }
 
 Index filter_size(const Convolution& conv) { return patch_size(conv.sweep) * conv.outputs; }
 Index input_size(const Convolution& conv) {

@@ -184,12 +184,12 @@ Targets file_targets() {
   const std::string vectors = "formats/fixtures/vectors";
   Inputs npy = stored("formats/fixtures/arrays", {"b1.npy", "f2.npy", "i8.npy", "fortran-big-endian-v3.npy"});
   npy.push_back(npy_file("{'descr':'>U1','fortran_order':True,'shape':(2,2)}", "\0\0\0a\0\0\0b\0\0\0c\0\0\0\xe9"s));
-  npy.push_back(npy_file("{'descr':'|S2','fortran_order':False,'shape':(2,2)}", "1,a\0.5b\xe9"s));
+  npy.push_back(npy_file("{'descr':'|S2','fortran_order':False,'shape':(2,2)}", "1,a\0.5\xc3\xa9"s));
   npy.push_back(npy_file("{'descr':'|u1','fortran_order':False,'shape':(2,2,1)}", "\1\2\3\4"));
   return {
       {"csv",
        parse_csv,
-       {numbered_rows(), "id,age,kind,colour\n1,30,cat,red\n2,NA,dog,\"gr\xfcn, \"\"dark\"\"\"\n3,-1e3,cat,\n",
+       {numbered_rows(), "id,age,kind,colour\n1,30,cat,red\n2,NA,dog,\"gr\u00fcn, \"\"dark\"\"\"\n3,-1e3,cat,\n",
         "\xef\xbb\xbfPets;;\r\n\r\nAge;Colour;kind\r\n1.234,5;red;1,0\r\n2.000;\"two\nlines\";2\r\n",
         "sep=|\n1'000|x|0\r1.500|7|1\r+3|y|1\r",
         "\xff\xfe"

@@ -367,7 +367,7 @@ def a_notice_that_an_earlier_job_left_misleads_nobody(bed):
     other = Job(bed, [*small_data(), "--steps", 5], workers=1).start("chief:0")
     notice = json.loads(wait_for("the other chief", lambda: text_of(other.run_dir / "chief.json")))
     Path("mine").mkdir()
-    Path("mine/chief.json").write_text(json.dumps(notice | {"token": "0123456789abcdef", "run_dir": "mine"}))
+    Path("mine/chief.json").write_text(json.dumps(notice | {"token": "0123456789abcdef", "run_dir": "mine"}, indent=2))
 
     def start(rank, *more):
         command = [*TRAIN, *other.flags, "--key", "job.key", "--run-dir", "mine", *more]

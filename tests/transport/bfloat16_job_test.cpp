@@ -17,9 +17,9 @@ BOOST_FIXTURE_TEST_CASE(with_bfloat16_gradients_sync_gives_one_set_of_weights_fo
 }
 
 BOOST_FIXTURE_TEST_CASE(a_worker_that_disagrees_about_bfloat16_is_refused, Sandbox) {
-  const JobProcess job(*this, flags() + "--workers 1 --epochs 100000 --straggle random:1=20ms --bfloat16-gradients");
+  const JobProcess job(*this, flags() + "--workers 1 --epochs 100000 --straggle random:1=20ms");
   await_commits(1);
-  JobProcess worker(*this, flags() + "--task worker:1");
+  JobProcess worker(*this, flags() + "--task worker:1 --bfloat16-gradients");
   check_contains(worker.expect(1).errors(), {"gradients", "bfloat16"});
 }
 

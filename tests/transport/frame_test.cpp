@@ -60,7 +60,7 @@ BOOST_AUTO_TEST_CASE(a_header_cut_anywhere_is_refused) {
 BOOST_AUTO_TEST_CASE(another_version_is_named) {
   Packet packet = encode(full_frame());
   packet.header[1] += std::uint64_t{6} << 32;
-  check_error<DataLoss>([&] { decode(packet.header_bytes()); }, {"protocol version 8", "speaks version 3"});
+  check_error<DataLoss>([&] { decode(packet.header_bytes()); }, {"protocol version 9", "speaks version 3"});
 }
 
 BOOST_AUTO_TEST_CASE(impossible_fields_are_refused) {

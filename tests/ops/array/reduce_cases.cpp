@@ -1,6 +1,8 @@
 // Expected values are NumPy's.
 #include <tensact/ops/array.hpp>
 
+#include "ops/graph_store.hpp"
+#include "ops/op.hpp"
 #include "tests/ops/op_table.hpp"
 
 namespace tensact::testing {
@@ -10,6 +12,11 @@ const OpOptions twice{.differences = Differences::second};
 const OpOptions no_differences{.differences = Differences::none};
 
 Tensor matrix(DType dtype = float64) { return typed(dtype, {2, 3}, {3, 1, 2, 4, 6, 5}); }
+
+/// The op itself, without the conversion that `sum` puts before it.
+Value stored_sum(const Value& x) {
+  return detail::add_op(detail::find_op("sum"), {x}, {{"keepdims", as_attribute(false)}}, {});
+}
 
 // clang-format off
 const OpTable sums("sums", [] {
@@ -29,6 +36,9 @@ const OpTable sums("sums", [] {
       {"integers_widen", [](In x) { return Values{sum(x[0]), sum(x[1]), sum(x[2])}; },
        {typed(int32, {2}, {2147483647, 1}), typed(uint8, {2}, {200, 100}), integers({2}, {1LL << 60, 1})},
        {integers({}, {2147483648}), integers({}, {300}), integers({}, {(1LL << 60) + 1})}},
+      {"narrow_in_a_stored_model", [](In x) { return Values{stored_sum(x[0]), stored_sum(x[1])}; },
+       {typed(int32, {2}, {2147483647, 1}), typed(int32, {0}, {})},
+       {typed(int32, {}, {-2147483648}), typed(int32, {}, {0})}},
       {"bool", [](In x) { return sum(x[0]); }, {bools({3}, {1, 0, 1})}, {integers({}, {2})}},
       {"no_such_axis", [](In x) { return sum(x[0], -3); }, {matrix()}, {}, {.error = "no axis -3 in 2 dimensions"}},
       {"repeated_axis", [](In x) { return sum(x[0], {1, -1}); }, {matrix()}, {}, {.error = "axis 1 is named twice"}},
