@@ -239,8 +239,9 @@ void Host::on_first_failure(const Run& run, const Failure& failure) {
   early_.erase(run.id);
   if (active.proposals.empty()) return;
   lock.unlock();
-  if (attempt([&] { post_(active.client, PartFailed{run.id, failure, run.queue_ran_out}); }).failure() != nullptr)
+  if (attempt([&] { post_(active.client, PartFailed{run.id, failure, run.queue_ran_out}); }).failure() != nullptr) {
     abort(run.id, failure);
+  }
 }
 
 void Host::on_finish(Run& run) {

@@ -61,8 +61,9 @@ inline void remove_file(const std::filesystem::path& path) {
     if (::rename(path.c_str(), doomed.c_str()) != 0) {
       // Either of the two may be missing, or the disk may be full, or they may be on different ones.
       const int error = errno;
-      if (error != ENOENT && error != ENOSPC && error != EDQUOT && error != EXDEV)
+      if (error != ENOENT && error != ENOSPC && error != EDQUOT && error != EXDEV) {
         fail_on_file(path, "remove it", error);
+      }
       if (!fence_stands(fence)) fail_on_file(path, "remove it", ESTALE);
       if (error == ENOENT) return;
       doomed = path;

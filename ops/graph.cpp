@@ -164,6 +164,33 @@ Value resolve(const Operand& operand, const Value& like, std::string_view op, So
   }
 }
 
+namespace {
+
+/// Those that `results` depend on, short of the `given` values and the nodes that are `known` already.
+std::set<std::int32_t> needed_nodes(const GraphStore& store, std::span<const Port> results,
+                                    const std::map<Port, Port>& given,
+                                    const std::map<std::int32_t, std::int32_t>& known) {
+  std::set<std::int32_t> needed;
+  std::vector<std::int32_t> open;
+  const auto need = [&](std::int32_t id) {
+    if (!known.contains(id) && needed.insert(id).second) open.push_back(id);
+  };
+  for (const Port result : results) {
+    if (!given.contains(result)) need(result.node);
+  }
+  while (!open.empty()) {
+    const Node& node = store.node(open.back());
+    open.pop_back();
+    for (const Port input : node.inputs) {
+      if (!given.contains(input)) need(input.node);
+    }
+    std::ranges::for_each(node.controls, need);
+  }
+  return needed;
+}
+
+}  // namespace
+
 Program extract_program(const GraphStore& store, std::span<const Port> arguments, std::span<const Port> results,
                         Awaited awaited) {
   Program program;
@@ -182,28 +209,11 @@ Program extract_program(const GraphStore& store, std::span<const Port> arguments
                              .place = source.place});
   }
 
-  std::set<std::int32_t> needed;
-  std::vector<std::int32_t> open;
-  const auto need = [&](std::int32_t id) {
-    if (!renumbered.contains(id) && needed.insert(id).second) open.push_back(id);
-  };
-  for (const Port result : results) {
-    if (!given.contains(result)) need(result.node);
-  }
-  while (!open.empty()) {
-    const Node& node = store.node(open.back());
-    open.pop_back();
-    for (const Port input : node.inputs) {
-      if (!given.contains(input)) need(input.node);
-    }
-    std::ranges::for_each(node.controls, need);
-  }
-
   const auto translate = [&](Port port) {
     const auto argument = given.find(port);
     return argument != given.end() ? argument->second : Port{renumbered.at(port.node), port.index};
   };
-  for (const std::int32_t id : needed) {
+  for (const std::int32_t id : needed_nodes(store, results, given, renumbered)) {
     renumbered[id] = static_cast<std::int32_t>(program.nodes.size());
     Node& node = program.nodes.emplace_back(store.node(id));
     node.region = 0;
