@@ -1,9 +1,12 @@
 // A stored model, rebuilt as a graph of its own with an executor.
+#include <algorithm>
+#include <cmath>
 #include <tensact/deploy/predictor.hpp>
 #include <tensact/ops/sparse.hpp>
 
 #include "deploy/model_files.hpp"
 #include "deploy/row_source.hpp"
+#include "ops/dispatch.hpp"
 #include "ops/failure.hpp"
 #include "ops/graph_store.hpp"
 #include "ops/passes/rewriter.hpp"
@@ -55,6 +58,19 @@ void set_rows(Executor& executor, const Variable& table, const Tensor& ids, cons
                     {graph.placeholder("rows", rows.dtype(), rows.shape()), rows}};
   const auto replace = [](Update& u) { u.set(u.value(), u.gradient()); };
   executor.run(table.update(make_sparse(feeds[0].value, feeds[1].value, table.shape()), "load", replace), feeds);
+}
+
+/// A row without probabilities has no likeliest class. `first_row` counts from 0.
+void require_finite(const Tensor& probabilities, const std::filesystem::path& data, std::int64_t first_row) {
+  detail::dispatch_floating(probabilities.dtype(), [&]<class T> {
+    const std::span<const T> numbers = probabilities.values<T>();
+    const auto bad = std::ranges::find_if_not(numbers, [](T x) { return std::isfinite(static_cast<double>(x)); });
+    if (bad == numbers.end()) return;
+    fail(
+        "{}: row {} of the data gets probabilities that are not finite, so it has no class; either its numbers are out "
+        "of the model's range, or training diverged and needs a lower --learning-rate",
+        data.string(), first_row + ((bad - numbers.begin()) / probabilities.shape()[1]) + 1);
+  });
 }
 
 /// Counts the rows that have a label, and those of them whose likeliest class it is.
@@ -152,9 +168,9 @@ FileResult Predictor::run_file(const std::filesystem::path& data,
         fail("{}: for {} rows, the model's output '{}' is {}, which is not a prediction for each", data.string(),
              rows->count, info().outputs[i].name, to_string(outputs[i].shape()));
       }
-      if (info().outputs[i].name == detail::classifier_output && rows->labels.has_value()) {
-        score.add(outputs[i], rows->labels);
-      }
+      if (info().outputs[i].name != detail::classifier_output) continue;
+      require_finite(outputs[i], data, result.rows);
+      if (rows->labels.has_value()) score.add(outputs[i], rows->labels);
     }
     take(outputs);
     result.rows += rows->count;

@@ -103,14 +103,11 @@ class ReadingFinder {
   /// The columns that the row names, if it is a header.
   std::optional<TextForm> as_header(Cells names, const std::string& separator) const {
     TextForm form{separator, {names.begin(), names.end()}, find_label_name(names)};
-    bool has_own_text = false;
     std::vector<std::size_t> others;
     for (std::size_t column = 0; column < names.size(); ++column) {
       const Role role = role_of(names[column]);
-      const bool is_own_text = role == Role::text || (role == Role::unknown && folded(names[column]) == "text");
-      has_own_text = has_own_text || is_own_text;
       if (role == Role::label) form.label = column;
-      if (is_own_text || (role == Role::unknown && is_text_name(names[column]))) form.texts.push_back(column);
+      if (role == Role::text || (role == Role::unknown && is_text_name(names[column]))) form.texts.push_back(column);
       if (role == Role::unknown) others.push_back(column);
     }
     const bool has_text = !form.texts.empty();
@@ -119,7 +116,7 @@ class ReadingFinder {
     if (form.texts.empty()) return std::nullopt;
     if (names.size() == 1) {
       form.separator = trained_ && is_delimiter(trained_->separator) ? trained_->separator : ",";
-      return trained_ && has_own_text ? std::optional(form) : std::nullopt;
+      return trained_ && has_text ? std::optional(form) : std::nullopt;
     }
     const bool is_header = is_certain(separator) ? form.label || has_text : form.label && has_text;
     return is_header ? std::optional(form) : std::nullopt;
@@ -168,8 +165,13 @@ class ReadingFinder {
     const auto [form, rows, known, brief] = best_fit(separator);
     if (as_trained && separator == "\t" && known > 0) return form;
     if (is_certain(separator)) {
-      const bool labelled = (known > 0 && 2 * known >= rows) || (as_trained && 2 * brief > rows);
-      return labelled ? std::optional(form) : std::nullopt;
+      if (known > 0 && 2 * known >= rows) return form;
+      if (!as_trained || 2 * brief <= rows) return std::nullopt;
+      if (separator == "\t") return form;
+      fail(
+          "{0}: only {1} of its {2} lines have a class beside '{3}', so the word there could be a label or part of the "
+          "text; put a header above the lines, such as \"text\", \"label{3}text\" or \"id{3}text\"",
+          file_.path.string(), known, rows, separator);
     }
     // A plain text may start with the name of a class too, but hardly all of them.
     if (!as_trained && rows < telling_rows) return std::nullopt;

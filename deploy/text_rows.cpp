@@ -6,6 +6,7 @@
 
 #include "deploy/inference_graph.hpp"
 #include "deploy/text_reading.hpp"
+#include "formats/data/repeated_header.hpp"
 #include "formats/data/rows.hpp"
 #include "formats/load_report.hpp"
 #include "formats/text_columns.hpp"
@@ -23,6 +24,7 @@ class TextRows final : public RowSource {
       : name_(file.path),
         model_(model),
         reading_(find_reading(file, model, header)),
+        repeated_header_(reading_.form.names),
         records_(TextRecords::open(file, reading_.form.separator)) {
     for (std::size_t id = 0; id < model.classes.size(); ++id)
       class_ids_.emplace(label_key(bare_label(model.classes[id])), id);
@@ -36,6 +38,7 @@ class TextRows final : public RowSource {
     Integers lengths;
     Integers labels;
     while (std::ssize(lengths) < max_rows && records_->next()) {
+      if (passes_over_row()) continue;
       const TextParts parts = take_row();
       const std::int64_t before = std::ssize(words);
       for (const std::string_view text : parts.texts) add_words(text, words);
@@ -60,6 +63,8 @@ class TextRows final : public RowSource {
     if (form.label && !is_delimiter(form.separator)) tell("a word of each line is read as its label");
     if (form.label && is_delimiter(form.separator)) tell(column_name(form, *form.label) + " is read as the label");
     if (const auto note = note_on_unused(form)) tell(*note);
+    if (blank_lines_ > 0) tell("passed over " + counted(blank_lines_, "blank line"));
+    if (further_headers_ > 0) tell(fmt::format("passed over {} of the header", counted(further_headers_, "repeat")));
     if (tall_rows_ > 0) tell(fmt::format("a quoted text has several lines in {}", counted(tall_rows_, "row")));
     if (unlabelled_rows_ > 0) tell("not scored, for want of a label: " + counted(unlabelled_rows_, "row"));
     if (strange_labels_ > 0) {
@@ -73,6 +78,19 @@ class TextRows final : public RowSource {
   }
 
  private:
+  /// Below a header of several columns, the rows are those of a table.
+  bool passes_over_row() {
+    if (reading_.header_line == 0 || reading_.form.names.size() < 2) return false;
+    if (records_->is_blank_line()) {
+      ++blank_lines_;
+    } else if (repeated_header_.is(records_->cells(), [&] { return fmt::format("{}:{}", name_, records_->line()); })) {
+      ++further_headers_;
+    } else {
+      return false;
+    }
+    return true;
+  }
+
   TextParts take_row() {
     const Cells cells = records_->cells();
     if (std::ranges::any_of(cells, [](std::string_view cell) { return cell.find('\n') != std::string_view::npos; })) {
@@ -114,10 +132,13 @@ class TextRows final : public RowSource {
   std::string name_;
   const ModelInfo& model_;
   TextReading reading_;
+  tabular::RepeatedHeader repeated_header_;
   std::unique_ptr<TextRecords> records_;
   std::map<std::string, std::int64_t, std::less<>> class_ids_;
   WordReader reader_;
   std::int64_t rows_above_header_ = 0;
+  std::int64_t blank_lines_ = 0;
+  std::int64_t further_headers_ = 0;
   std::int64_t tall_rows_ = 0;
   std::int64_t unlabelled_rows_ = 0;
   std::int64_t strange_labels_ = 0;
@@ -138,6 +159,7 @@ bool reads_text(const ModelInfo& model) {
 
 std::unique_ptr<RowSource> open_text_rows(const std::filesystem::path& data, const ModelInfo& model,
                                           const ReadOptions& options) {
+  if (options.decimal) fail("--decimal is for tables, but this model reads text");
   return std::make_unique<TextRows>(TextFile{data, options.encoding}, model, options.header);
 }
 

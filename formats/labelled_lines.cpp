@@ -6,11 +6,14 @@
 #include <memory_resource>
 #include <set>
 #include <tensact/formats/text.hpp>
+#include <tensact/formats/text_objective.hpp>
 
 #include "formats/data/cells.hpp"
+#include "formats/data/repeated_header.hpp"
 #include "formats/data/rows.hpp"
 #include "formats/load_report.hpp"
 #include "formats/text_columns.hpp"
+#include "formats/text_labels.hpp"
 #include "formats/text_layout.hpp"
 #include "formats/text_records.hpp"
 #include "formats/word_index.hpp"
@@ -46,8 +49,8 @@ std::string_view name_of(std::string_view separator) {
 class LinesReader {
  public:
   LinesReader(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
-              const LinesOptions& options)
-      : name_(path), given_(vocabulary), options_(options) {
+              const LinesOptions& options, Objective objective)
+      : name_(path), given_(vocabulary), options_(options), is_told_to_classify_(objective == Objective::classify) {
     const TextFile file{path, options.encoding};
     const std::string separator = find_separation(file).separator;
     load(*TextRecords::open(file, separator));
@@ -56,7 +59,16 @@ class LinesReader {
 
   LabelledLines read() && {
     lines_.starts.push_back(0);
-    for (const TextRow& row : std::span(rows_).subspan(layout_.first_example())) add(row);
+    const std::span<const TextRow> data = std::span(rows_).subspan(layout_.first_example());
+    if (form().separator == " " && !layout_.has_header) refuse_labels_of_several_words(data);
+    const tabular::RepeatedHeader header(form().names);
+    for (const TextRow& row : data) {
+      if (header.is(row.cells, [&] { return fmt::format("{}:{}", name_, row.line); })) {
+        ++further_headers_;
+      } else {
+        add(row);
+      }
+    }
     check_columns();
     check_labels();
     check_quotes();
@@ -117,11 +129,31 @@ class LinesReader {
                                  name_of(form().separator), label_first ? "text" : "label", excerpt(row.cells[0])));
   }
 
-  void add(const TextRow& row) {
-    if (layout_.has_header && repeats_header(form(), row.cells)) {
-      ++further_headers_;
-      return;
+  /// "Science fiction, a film" is a first word and a text, or else a label up to the comma.
+  void refuse_labels_of_several_words(std::span<const TextRow> rows) const {
+    constexpr std::ptrdiff_t most_words = 5;
+    for (const char mark : {',', ';'}) {
+      std::set<std::string> starts;
+      std::size_t fitting = 0;
+      const TextRow* example = nullptr;
+      for (const TextRow& row : rows) {
+        const std::string line = fmt::format("{}", fmt::join(row.cells, " "));
+        const std::string start = line.substr(0, line.find(mark));
+        if (start.size() == line.size() || std::ranges::count(start, ' ') >= most_words) continue;
+        ++fitting;
+        starts.insert(start);
+        if (example == nullptr) example = &row;
+      }
+      const bool recur = starts.size() > 1 && 3 * starts.size() <= fitting;
+      if (example == nullptr || !recur || 10 * fitting < 9 * rows.size()) continue;
+      refuse(example->line,
+             fmt::format("the label could be the first word, or all before '{0}'; put a tab after each label, or the "
+                         "header \"label{0}text\" above lines whose label ends at '{0}'",
+                         mark));
     }
+  }
+
+  void add(const TextRow& row) {
     std::optional<TextParts> parts = parts_of(form(), row.cells);
     if (!parts) refuse_shape(row);
     if (parts->label.empty()) refuse(row.line, "the label is empty");
@@ -169,7 +201,7 @@ class LinesReader {
   void check_columns() const {
     const std::size_t count = examples_.size();
     if (count == 0) fail("{}: there are no lines below the header; if it is none, say --no-header", name_);
-    if (count >= telling_rows && classes_.size() > count / 2) {
+    if (count >= telling_rows && classes_.size() > count / 2 && !is_told_to_classify_) {
       fail("{}: its {} lines have {} different labels; {}", name_, count, classes_.size(), label_advice());
     }
     if (layout_.label_by_default && looks_swapped()) {
@@ -202,6 +234,11 @@ class LinesReader {
       if (parts.beside_label != parts.label && classes_.contains(parts.beside_label))
         refuse(line, two_labels_in(parts));
     }
+    if (is_told_to_classify_) return;
+    std::vector<TextLabel> labels;
+    labels.reserve(examples_.size());
+    for (const auto& [line, parts] : examples_) labels.push_back({line, parts.label});
+    require_classes(name_, form(), labels);
   }
 
   /// Each label, by the first line that has it.
@@ -228,17 +265,20 @@ class LinesReader {
     }
   }
 
-  /// Two stray quotes make one cell of the rows between them.
+  /// Two stray quotes make one cell of the rows between them. The classes tell where their shape does not.
   void check_quotes() {
-    bool all_like_rows = form().label == 0;
+    const bool label_first = form().label == 0;
+    bool all_like_rows = true;
     for (const auto& [line, parts] : examples_) {
       const auto text =
           std::ranges::find_if(parts.texts, [](std::string_view cell) { return cell.find('\n') != npos; });
       if (text == parts.texts.end()) continue;
       tall_rows_.push_back(line);
-      for (const std::string_view further : pieces_of(text->substr(text->find('\n')), "\n")) {
-        const std::size_t end = further.find(form().separator);
-        all_like_rows = all_like_rows && end != npos && classes_.contains(further.substr(0, end));
+      const std::string_view others = label_first ? text->substr(text->find('\n')) : text->substr(0, text->rfind('\n'));
+      for (const std::string_view other : pieces_of(others, "\n")) {
+        const std::size_t at = label_first ? other.find(form().separator) : other.rfind(form().separator);
+        all_like_rows = all_like_rows && at != npos &&
+                        classes_.contains(tabular::trimmed(label_first ? other.substr(0, at) : other.substr(at + 1)));
       }
     }
     if (tall_rows_.empty() || !all_like_rows) return;
@@ -295,6 +335,7 @@ class LinesReader {
   std::string name_;
   const std::optional<Vocabulary>& given_;
   const LinesOptions& options_;
+  bool is_told_to_classify_;
   /// What all the views below refer to.
   std::pmr::monotonic_buffer_resource cell_bytes_;
   std::vector<TextRow> rows_;
@@ -320,7 +361,12 @@ class LinesReader {
 
 LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
                                   const LinesOptions& options) {
-  return detail::LinesReader(path, vocabulary, options).read();
+  return read_labelled_lines(path, vocabulary, options, Objective::automatic);
+}
+
+LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
+                                  const LinesOptions& options, Objective objective) {
+  return detail::LinesReader(path, vocabulary, options, objective).read();
 }
 
 }  // namespace tensact

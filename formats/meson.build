@@ -28,6 +28,7 @@ library_sources += files(
   'text_columns.cpp',
   'text_decoder.cpp',
   'text_form.cpp',
+  'text_labels.cpp',
   'text_layout.cpp',
   'text_records.cpp',
   'trace.cpp',

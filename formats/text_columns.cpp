@@ -49,10 +49,6 @@ Cells without_padding(Cells cells) {
   return cells;
 }
 
-bool repeats_header(const TextForm& form, Cells row) {
-  return form.names.size() > 1 && std::ranges::equal(without_padding(row), form.names);
-}
-
 std::string_view bare_label(std::string_view cell) {
   return cell.starts_with(label_prefix) ? cell.substr(label_prefix.size()) : cell;
 }

@@ -23,8 +23,6 @@ bool is_text_name(std::string_view cell);
 std::optional<std::size_t> find_label_name(Cells header);
 /// Up to the last that is not empty.
 Cells without_padding(Cells cells);
-/// Whether the row is the header again, as where files were joined.
-bool repeats_header(const TextForm& form, Cells row);
 /// Without fastText's prefix.
 std::string_view bare_label(std::string_view cell);
 /// What two labels share that differ only in the form of their accents.

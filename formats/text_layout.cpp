@@ -160,6 +160,10 @@ class LayoutFinder {
     if (form.label != 0 && !is_delimiter(form.separator) && form.separator != " ") {
       fail("{}: --label has no effect, as {} marks the labels", name_, label_prefix);
     }
+    for (const TextRow& row : form.separator == " " && form.label != 0 ? examples() : std::span<const TextRow>()) {
+      if (row.cells.size() < 2 || row.cells[1].find(' ') == std::string_view::npos) continue;
+      fail("{}:{}: a space can part only a first word from the rest; put a tab before each label", name_, row.line);
+    }
   }
 
   void choose_texts() {

@@ -8,6 +8,7 @@
 
 #include "formats/data/cells.hpp"
 #include "formats/data/csv_reader.hpp"
+#include "formats/data/stray_quotes.hpp"
 #include "formats/load_report.hpp"
 #include "formats/text_columns.hpp"
 #include "formats/text_decoder.hpp"
@@ -28,9 +29,11 @@ class LineReader {
 
   /// Without its end, and valid until the next call. None after the last.
   std::optional<std::string_view> next() {
-    if (std::exchange(after_carriage_return_, false) && fill() && rest_.front() == '\n') rest_.remove_prefix(1);
-    if (!fill()) return std::nullopt;
     line_.clear();
+    // CR CR LF is one line end, as in a table.
+    if (after_carriage_return_ && !take('\n') && take('\r') && !take('\n')) return line_;
+    after_carriage_return_ = false;
+    if (!fill()) return std::nullopt;
     while (fill()) {
       const auto* const end = std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; });
       line_.append(rest_.begin(), end);
@@ -47,6 +50,12 @@ class LineReader {
   bool fill() {
     if (rest_.empty()) rest_ = decoder_.next();
     return !rest_.empty();
+  }
+
+  bool take(char c) {
+    const bool is_next = fill() && rest_.front() == c;
+    if (is_next) rest_.remove_prefix(1);
+    return is_next;
   }
 
   TextDecoder decoder_;
@@ -178,6 +187,7 @@ class LineRecords final : public TextRecords {
     if (!line) return false;
     ++line_;
     cells_.clear();
+    is_blank_line_ = trimmed(*line).empty() && line->find('\t') == npos;
     if (is_blank(*line)) return true;
     if (separator_ == "\t") {
       split_at('\t', *line, cells_);
@@ -227,7 +237,11 @@ class CsvRecords final : public TextRecords {
   bool next() override {
     if (!reader_.next_of_all()) return false;
     line_ = reader_.row() + further_lines_;
+    if (const std::optional<tabular::StrayQuote> stray = tabular::find_stray_quote(reader_)) {
+      fail("{}:{}: in column {} (from 0), {}", file_.path.string(), line_, stray->column, stray->problem);
+    }
     cells_ = reader_.cells();
+    is_blank_line_ = cells_.size() == 1 && cells_[0].empty() && !reader_.is_quoted(0);
     for (std::size_t i = 0; reader_.spans_lines() && i < cells_.size(); ++i) {
       further_lines_ += std::ranges::count(reader_.untrimmed(i), '\n');
     }

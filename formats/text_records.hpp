@@ -39,16 +39,19 @@ class TextRecords {
   static std::unique_ptr<TextRecords> open(const TextFile& file, std::string_view separator);
   virtual ~TextRecords() = default;
 
-  /// False at the end. A row with two labels in fastText's form is an `InvalidArgument`.
+  /// False at the end. A row with stray quotes, or two labels in fastText's form, is an `InvalidArgument`.
   virtual bool next() = 0;
   /// Without blanks or quotes around them, until the next row is read. An empty row has none.
   const std::vector<std::string_view>& cells() const { return cells_; }
   /// Where the row starts, from 1.
   std::int64_t line() const { return line_; }
+  /// Whether the row is empty, and has not even a separator.
+  bool is_blank_line() const { return is_blank_line_; }
 
  protected:
   std::vector<std::string_view> cells_;
   std::int64_t line_ = 0;
+  bool is_blank_line_ = false;
 };
 
 }  // namespace tensact::detail

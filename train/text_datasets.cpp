@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <tensact/train/text_datasets.hpp>
 
+#include <tensact/formats/text_objective.hpp>
 #include "train/job_plan.hpp"
 #include "train/refuse.hpp"
 
@@ -116,7 +117,8 @@ LabelledLines Trainer::open_lines(const std::optional<Vocabulary>& vocabulary) {
   }
   LabelledLines lines = read_labelled_lines(
       data_path(), vocabulary,
-      {.encoding = table.encoding, .header = table.header, .label = table.label, .ignore = table.ignore});
+      {.encoding = table.encoding, .header = table.header, .label = table.label, .ignore = table.ignore},
+      table.objective);
   plan_->reads_table = true;
   signature().classes = lines.classes;
   signature().vocabulary = lines.vocabulary;

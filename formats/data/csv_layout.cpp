@@ -72,10 +72,21 @@ Sample sample_of(const std::filesystem::path& path, char delimiter, std::string_
   return sample;
 }
 
+/// In any order and letter case, as the headers of joined files may.
+bool have_same_cells(const Line& one, const Line& other) {
+  const auto sorted = [](std::vector<std::string> cells) {
+    std::ranges::transform(cells, cells.begin(), folded);
+    std::ranges::sort(cells);
+    return cells;
+  };
+  return one.cells == other.cells ||
+         (one.numbers == 0 && other.numbers == 0 && sorted(one.cells) == sorted(other.cells));
+}
+
 /// Whether `lines[0]` has a value that later rows have in that column too, as data does and a name does not.
 bool recurs(Lines lines, std::size_t column) {
   return std::ranges::any_of(lines.subspan(1), [&](const Line& line) {
-    return line.at(column) == lines[0].at(column) && line.cells != lines[0].cells;
+    return line.at(column) == lines[0].at(column) && !have_same_cells(line, lines[0]);
   });
 }
 
@@ -140,6 +151,25 @@ bool follows_data(Lines lines, std::size_t index) {
   return lines[index].numbers > 0 || (above.size() > 1 && std::ranges::count(lines, above, &Line::cells) > 1);
 }
 
+Role role_by_shape(Lines table) {
+  FirstRow first(table[0].cells);
+  for (const Line& line : table.subspan(1)) {
+    first.compare(std::vector<std::string_view>(line.cells.begin(), line.cells.end()));
+  }
+  return first.role();
+}
+
+/// Whether the first line, though it is as wide as the table, is a title: a blank row parts it from a row of names.
+bool is_title_above_gap(Lines table) {
+  if (table.size() < 3 || table[1].row == table[0].row + 1 || table[2].row > table[1].row + 1) return false;
+  const Lines below = table.subspan(1);
+  if (table[0].texts == 0 || below[0].numbers > 0 || below[0].texts == 0) return false;
+  for (std::size_t column = 0; column < below[0].cells.size(); ++column) {
+    if (recurs(below, column)) return false;
+  }
+  return role_by_shape(below) != Role::data;
+}
+
 /// The header is the row with the most of the wanted names.
 std::optional<Guess> guess_by_names(Lines lines, const Names& names, const Wanted& wanted) {
   std::optional<Guess> best;
@@ -151,6 +181,7 @@ std::optional<Guess> guess_by_names(Lines lines, const Names& names, const Wante
     if (follows_data(lines, start)) continue;
     const std::size_t found = names.count_in(table, wanted.model != nullptr);
     if (found == 0) continue;
+    if (wanted.to_train && is_title_above_gap(table) && names.count_in(table.subspan(1), false) > 0) continue;
     // A category may be called as its column is.
     if (found < wanted.inputs.size() && is_known_row(table[0], wanted)) continue;
     if (start > 0 && is_known_row(lines[start - 1], wanted) && is_known_row(table[0], wanted)) continue;
@@ -183,14 +214,6 @@ Lines without_titles(Lines lines, std::size_t columns) {
   return lines;
 }
 
-Role role_by_shape(Lines table) {
-  FirstRow first(table[0].cells);
-  for (const Line& line : table.subspan(1)) {
-    first.compare(std::vector<std::string_view>(line.cells.begin(), line.cells.end()));
-  }
-  return first.role();
-}
-
 bool has_known_cell(Lines table, const Codebook& model, std::size_t columns) {
   return std::ranges::any_of(table, [&](const Line& line) {
     return fit_by_position(model, line.cells, columns).value_or(RowFit{}).known > 0;
@@ -202,7 +225,7 @@ Role role_by_model(Lines table, const Codebook& model, std::size_t columns) {
   const Role by_shape = role_by_shape(table);
   const std::optional<RowFit> fit = fit_by_position(model, table[0].cells, columns);
   if (!fit) return by_shape == Role::unclear ? Role::header : by_shape;
-  if (table[0].texts == 0) return by_shape == Role::header ? Role::header : Role::data;
+  if (table[0].texts == 0) return by_shape;
   if (fit->known > 0) return Role::data;
   if (model.has_names() || (fit->not_numbers > 0 && table.size() > 1)) return Role::header;
   return fit->unknown > 0 && has_known_cell(table, model, columns) ? Role::unclear : Role::data;
@@ -219,6 +242,7 @@ int suitability(Lines table, const Codebook& model, std::size_t columns) {
 Guess guess_by_shape(Lines lines, std::size_t columns, const Wanted& wanted) {
   const Codebook* const model = wanted.model;
   Lines table = without_titles(lines, columns);
+  if (wanted.to_train && wanted.options.header != false && is_title_above_gap(table)) table = table.subspan(1);
   Role role = wanted.options.header == true ? Role::header : Role::data;
   if (!wanted.options.header) role = model != nullptr ? role_by_model(table, *model, columns) : role_by_shape(table);
 
@@ -262,6 +286,8 @@ Role role_in_whole_file(const std::filesystem::path& path, char delimiter, const
 CsvLayout layout_of(const std::filesystem::path& path, const Sample& sample, const Guess& guess, const Wanted& wanted) {
   const Line& first = sample.lines[guess.start];
   Role role = guess.role;
+  // One column is refused for training, whatever its first row is.
+  if (wanted.to_train && guess.columns < 2) role = Role::data;
   if (role == Role::unclear && wanted.to_train) role = role_in_whole_file(path, sample.delimiter, first, wanted);
   if (role == Role::unclear) {
     fail("{}: row {} ({}) could be a header or data; say --header or --no-header", path.string(), first.row,

@@ -5,6 +5,7 @@
 
 #include "formats/data/csv_layout.hpp"
 #include "formats/data/csv_reader.hpp"
+#include "formats/data/repeated_header.hpp"
 #include "formats/data/stray_quotes.hpp"
 #include "formats/load_report.hpp"
 #include "ops/failure.hpp"
@@ -12,8 +13,8 @@
 namespace tensact::detail::tabular {
 namespace {
 
-/// Rows that are no part of the table.
-struct PassedOver {
+/// Rows that the user is told about.
+struct NotedRows {
   std::int64_t count = 0;
   std::int64_t first_row = 0;
 
@@ -22,10 +23,10 @@ struct PassedOver {
     count += rows;
   }
 
-  void report(Header& header, std::string_view noun, std::string_view why = "") const {
+  void report(Header& header, std::string_view what, std::string_view noun, std::string_view why = "") const {
     if (count == 0) return;
     header.notes.push_back(
-        fmt::format("{}: passed over {}{}; the first is row {}", header.source, counted(count, noun), why, first_row));
+        fmt::format("{}: {} {}{}; the first is row {}", header.source, what, counted(count, noun), why, first_row));
   }
 };
 
@@ -37,6 +38,7 @@ class CsvRows final : public Rows {
         encoding_(wanted.options.encoding),
         rows_before_data_(layout.rows_before_data),
         keeps_empty_rows_(!wanted.to_train),
+        repeated_header_(layout.header.names),
         reader_(std::make_unique<CsvReader>(path, delimiter_, encoding_)) {
     header_ = std::move(layout.header);
     cells_.resize(header_.names.size());
@@ -45,7 +47,7 @@ class CsvRows final : public Rows {
   void rewind() override {
     reader_ = std::make_unique<CsvReader>(header_.source, delimiter_, encoding_);
     row_ = 0;
-    blank_ = repeats_ = {};
+    blank_ = repeats_ = tall_ = {};
   }
 
   bool next() override {
@@ -78,7 +80,8 @@ class CsvRows final : public Rows {
         } else {
           blank_.add(reader_->row());
         }
-      } else if (repeats_header()) {
+      } else if (repeated_header_.is(reader_->cells(),
+                                     [this] { return header_.source + ": " + reader_->row_name(); })) {
         repeats_.add(reader_->row());
       } else {
         check_width();
@@ -90,8 +93,9 @@ class CsvRows final : public Rows {
     row_ = 0;
     if (blank_lines > 0) blank_.add(reader_->row() - blank_lines + 1, blank_lines);
     if (!std::exchange(has_reported_, true)) {
-      blank_.report(header_, "blank row");
-      repeats_.report(header_, "repeat", " of the header");
+      blank_.report(header_, "passed over", "blank row");
+      repeats_.report(header_, "passed over", "repeat", " of the header");
+      tall_.report(header_, "a quoted cell has several lines in", "row");
     }
     return false;
   }
@@ -101,22 +105,11 @@ class CsvRows final : public Rows {
     return keeps_empty_rows_ && width >= cells_.size() && (width > 1 || reader_->is_quoted(0));
   }
 
-  void check_quotes() const {
-    for (std::size_t i = 0; i < cells_.size(); ++i) {
-      const std::int64_t rows = rows_swallowed_by(*reader_, i);
-      if (rows == 0) continue;
-      fail(
-          "{}: {}, {}: the quote that opens this cell is closed {} further down, and those look like rows of their "
-          "own; if they are, remove both quotes, or write each twice inside a quoted cell",
-          header_.source, reader_->row_name(), header_.column(i), counted(rows, "line"));
-    }
-  }
-
-  /// As where files were joined.
-  bool repeats_header() const {
-    const std::vector<std::string_view>& found = reader_->cells();
-    return cells_.size() > 1 && std::ranges::equal(found, header_.names) &&
-           std::ranges::any_of(found, [](std::string_view name) { return read_text(name).is_text; });
+  void check_quotes() {
+    tall_.add(reader_->row());
+    const std::optional<StrayQuote> stray = find_stray_quote(*reader_);
+    if (!stray || stray->column >= cells_.size()) return;
+    fail("{}: {}, {}: {}", header_.source, reader_->row_name(), header_.column(stray->column), stray->problem);
   }
 
   void check_width() const {
@@ -137,11 +130,13 @@ class CsvRows final : public Rows {
   std::string encoding_;
   std::int64_t rows_before_data_;
   bool keeps_empty_rows_;
+  RepeatedHeader repeated_header_;
   std::unique_ptr<CsvReader> reader_;
   /// The current row, or 0. It is before the reader's while blank lines are given as rows.
   std::int64_t row_ = 0;
-  PassedOver blank_;
-  PassedOver repeats_;
+  NotedRows blank_;
+  NotedRows repeats_;
+  NotedRows tall_;
   bool has_reported_ = false;
 };
 

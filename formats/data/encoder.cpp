@@ -17,6 +17,19 @@ constexpr double max_feature = 1e9;
 
 bool may_separate(unsigned char c) { return c > 0 && c < 0x80 && c != '"' && c != '\n' && c != '\r'; }
 
+/// How else a truth value or a time is written, as pandas does not keep the spelling that it read.
+std::vector<std::string> other_spellings(std::string_view cell) {
+  if (cell == "True" || cell == "TRUE" || cell == "true") return {"True", "TRUE", "true"};
+  if (cell == "False" || cell == "FALSE" || cell == "false") return {"False", "FALSE", "false"};
+  constexpr std::size_t date_bytes = 10;
+  if (cell.size() <= date_bytes || cell[4] != '-' || cell[7] != '-' || cell[date_bytes] != ' ') return {};
+  const std::string date(cell.substr(0, date_bytes));
+  const std::string time(cell.substr(date_bytes + 1));
+  std::vector<std::string> spellings{date + 'T' + time};
+  if (time == "00:00:00") spellings.push_back(date);
+  return spellings;
+}
+
 void check_column(const MappedColumn& column, std::size_t index) {
   const bool needs_categories = column.kind == Kind::category || column.kind == Kind::label;
   if (needs_categories == column.categories.empty()) {
@@ -83,6 +96,9 @@ std::int64_t Codebook::index_of(std::size_t column, const Cell& cell) const {
   const MappedColumn& mapped = columns_[column];
   if (!mapped.as_written) return index_of(column, category_by_value(cell));
   if (const std::int64_t index = index_of(column, category_as_written(cell)); index >= 0) return index;
+  for (const std::string& spelling : other_spellings(cell.text)) {
+    if (const std::int64_t index = index_of(column, std::string_view(spelling)); index >= 0) return index;
+  }
   const double value = read_cell(cell).value();
   const auto found = std::isnan(value) ? numbers_.end() : numbers_.find({column, value});
   if (found == numbers_.end() || found->second < 0) return -1;

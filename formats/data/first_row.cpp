@@ -26,6 +26,7 @@ FirstRow::FirstRow(std::vector<std::string> cells) : cells_(std::move(cells)) {
 void FirstRow::compare(std::span<const std::string_view> row) {
   ++rows_;
   while (!row.empty() && row.back().empty()) row = row.first(row.size() - 1);
+  widest_ = std::max(widest_, row.size());
   if (std::ranges::equal(row, cells_)) {
     ++copies_;
     return;
@@ -54,8 +55,8 @@ Role FirstRow::role_of_numbers() const {
   for (std::size_t column = first; column < cells_.size(); ++column) {
     if (cells_[column] != std::to_string(column - first)) return Role::data;
   }
-  if (cells_.size() < 3 || copies_ > 0) return Role::data;
-  return only_whole_numbers_ ? Role::unclear : Role::header;
+  if (rows_ == 0 || copies_ > 0 || widest_ > cells_.size()) return Role::data;
+  return only_whole_numbers_ || cells_.size() < 3 ? Role::unclear : Role::header;
 }
 
 Role FirstRow::role() const {

@@ -38,6 +38,7 @@ class FirstRow {
   std::size_t numbers_ = 0;
   std::int64_t rows_ = 0;
   std::int64_t copies_ = 0;
+  std::size_t widest_ = 0;
   std::size_t kept_values_ = 0;
   bool only_whole_numbers_ = true;
 };

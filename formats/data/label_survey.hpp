@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tensact/formats/mapping.hpp>
 #include <unordered_map>
 #include <vector>
@@ -12,6 +14,7 @@
 
 namespace tensact::detail::tabular {
 
+inline constexpr std::size_t max_classes = 10'000;
 /// With fewer rows, many different values don't show that a column names its rows.
 inline constexpr std::int64_t rows_to_tell_ids = 20;
 
@@ -45,6 +48,8 @@ class LabelSurvey {
   LabelRule fitting_rule() const;
   /// Whether it would give other rows a label, or join classes, so that the rows must be read again.
   bool differs_under(const LabelRule& rule) const;
+  /// Throws, with `remedy`, if the labels look like quantities or ids, and no flag says that they are classes.
+  void refuse_quantity(const Header& header, std::string_view remedy) const;
   /// Under the fitting rule. Throws unless the labels are two classes or more.
   MappedColumn decide(const Header& header, std::vector<std::string>& notes) const;
 
@@ -54,10 +59,19 @@ class LabelSurvey {
     std::int64_t rows = 0;
   };
 
+  /// The rows that have no label, but a word such as NA.
+  struct Word {
+    std::int64_t rows = 0;
+    bool is_quoted = false;
+    std::string first;
+  };
+
   void add_class(const Rows& rows, const std::string& name);
   bool is_told_to_classify() const { return is_categorical_ || objective_ == Objective::classify; }
-  void refuse_fraction() const;
-  void refuse_many_values(const Header& header) const;
+  /// The rows of the smallest class.
+  std::int64_t rarest() const;
+  bool may_be_class(const std::string& name, const Word& word) const;
+  void refuse_fraction(std::string_view remedy) const;
   void refuse_unclear_na() const;
 
   std::size_t column_;
@@ -65,6 +79,7 @@ class LabelSurvey {
   Objective objective_;
   LabelRule rule_;
   std::unordered_map<std::string, Class> classes_;
+  std::map<std::string, Word> words_;
 
   /// Rows, by what their label is.
   std::int64_t numbers_ = 0;
@@ -77,7 +92,6 @@ class LabelSurvey {
   bool has_codes_ = false;
   /// The first cell of each kind, for messages.
   std::string first_fraction_;
-  std::string first_na_;
   std::string first_unlabelled_;
   std::string first_empty_word_;
 };

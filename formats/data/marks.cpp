@@ -37,8 +37,9 @@ MarkDecider::MarkDecider(const Header& header, std::span<const MarkEvidence> col
       fail("{} is infinite, or too large for float32; give a number, or leave the cell empty", column.infinite_);
     }
     if (!column.needs_comma_.empty() && !column.needs_point_.empty()) {
+      const std::string file = header.source + ": ";
       fail("{} has a decimal comma, but {} has a decimal point; use one mark in a column", column.needs_comma_,
-           column.needs_point_);
+           column.needs_point_.substr(column.needs_point_.starts_with(file) ? file.size() : 0));
     }
     if (given && column.shown() && column.shown() != given) {
       fail("{} is no number under --decimal {}", std::max(column.needs_point_, column.needs_comma_),
@@ -58,6 +59,11 @@ std::optional<Mark> MarkDecider::to_train(std::size_t column) const {
   const MarkEvidence& evidence = columns_[column];
   if (given_) return given_;
   if (evidence.shown()) return evidence.shown();
+  // Between commas, a quoted 0,1 may be a list, so it does not make thousands of another column's 1.100.
+  if (header_.separator == ',' && shown_by_all() == Mark::comma) {
+    if (!evidence.unclear_point_.empty()) refuse_unclear(evidence.unclear_point_);
+    if (evidence.unclear_comma_.empty()) return std::nullopt;
+  }
   if (shown_by_all() || evidence.unclear().empty()) return shown_by_all();
   // Programs write 1.500 for 1.5, but people write it for 1500: between semicolons, or beside whole numbers.
   const bool may_group =
@@ -79,6 +85,7 @@ Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, 
   if (evidence.unclear().empty()) return evidence.shown().value_or(Mark::point);
   if (!stored) {
     // A mapping without a separator has no reading to start from, so each number's own mark is the decimal one.
+    if (!separator && !evidence.shown() && shown_by_all()) return *shown_by_all();
     const bool has_one_mark = evidence.unclear_point_.empty() || evidence.unclear_comma_.empty();
     if (separator || any_point_ || any_comma_ || !has_one_mark) return to_train(column).value_or(Mark::point);
     if (header_.separator != ';') {
@@ -91,9 +98,10 @@ Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, 
   if (evidence.shown() == stored) return *stored;
   if (header_.separator && header_.separator != separator) {
     if (const std::optional<Mark> shown = evidence.shown() ? evidence.shown() : shown_by_all()) return *shown;
-    // The new separator goes with the other mark, and so does this number.
-    const bool suggests_other = stored == Mark::comma ? header_.separator == ',' && !evidence.unclear_point_.empty()
-                                                      : header_.separator == ';' && !evidence.unclear_comma_.empty();
+    // The new separator goes with the other mark, or frees the comma to be it.
+    const bool suggests_other =
+        stored == Mark::comma ? header_.separator == ','
+                              : header_.separator == ';' || (separator == ',' && !evidence.unclear_comma_.empty());
     if (suggests_other) refuse_unclear(evidence.unclear());
   }
   if (has_changed_) refuse_unclear(evidence.unclear());

@@ -13,6 +13,8 @@ library_sources += files(
   'mapping.cpp',
   'marks.cpp',
   'matching.cpp',
+  'renaming.cpp',
+  'repeated_header.cpp',
   'rows.cpp',
   'scratch_file.cpp',
   'stray_quotes.cpp',

@@ -1,11 +1,15 @@
 #include "formats/data/stray_quotes.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/data/cells.hpp"
+#include "formats/data/rows.hpp"
 
 namespace tensact::detail::tabular {
 namespace {
@@ -22,42 +26,79 @@ Cells split(std::string_view text, char separator) {
   return parts;
 }
 
-/// How many numbers of `line` stand where `row` has one, but for `column`. -1 if one stands opposite text.
-std::int64_t agreeing_numbers(const Cells& line, const Cells& row, std::size_t column) {
+/// A line of a quoted cell, as the row that it would be without the quotes.
+struct Line {
+  Cells cells;
+  /// The cells from `first` to before `last` come from between the quotes.
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+/// How many of the line's own numbers stand where `row` has one, but for `column`. -1 if it is no such row: it has
+/// another width, or a number opposite text, or nothing in the other columns.
+std::int64_t agreeing_numbers(const Line& line, const Cells& row, std::size_t column) {
   std::int64_t count = 0;
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    const Reading ours = read_text(trimmed(line[i]));
+  bool has_others = false;
+  for (std::size_t i = 0; i < std::max(row.size(), line.cells.size()); ++i) {
+    if (i >= row.size() || i >= line.cells.size()) {
+      if (!trimmed(i < row.size() ? row[i] : line.cells[i]).empty()) return -1;
+      continue;
+    }
+    if (i == column) continue;
+    const std::string_view cell = trimmed(line.cells[i]);
+    has_others = has_others || !cell.empty();
+    const Reading ours = read_text(cell);
     const Reading theirs = read_text(row[i]);
-    if (i == column || ours.is_empty() || theirs.is_empty()) continue;
+    if (ours.is_empty() || theirs.is_empty()) continue;
     if (ours.is_text != theirs.is_text) return -1;
-    if (ours.is_number()) ++count;
+    if (ours.is_number() && i >= line.first && i < line.last) ++count;
   }
-  return count;
+  return has_others && line.cells.size() > column ? count : -1;
+}
+
+/// Prose has no tabs, and a blank after most of its commas.
+bool may_be_prose(std::string_view cell, char delimiter) {
+  const Cells parts = split(cell, delimiter);
+  const auto bare = std::count_if(parts.begin() + 1, parts.end(), [](std::string_view after) {
+    return !after.starts_with(' ') && !after.starts_with('\n');
+  });
+  return delimiter != '\t' && (bare < 2 || 2 * bare < std::ssize(parts));
+}
+
+bool swallows_rows(const CsvReader& reader, std::size_t column) {
+  const Cells& row = reader.cells();
+  const std::string_view cell = reader.untrimmed(column);
+  const Cells lines = split(cell, '\n');
+  if (lines.size() < 2 || row.size() < 2) return false;
+  const auto position = row.begin() + static_cast<std::ptrdiff_t>(column);
+  std::int64_t fitting = 0;
+  std::int64_t others = 0;
+  bool has_numbers = false;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (trimmed(lines[i]).empty() && i > 0 && i + 1 < lines.size()) continue;
+    Line line{split(lines[i], reader.delimiter()), i == 0 ? column : 0};
+    if (i == 0) line.cells.insert(line.cells.begin(), row.begin(), position);
+    line.last = line.cells.size();
+    if (i + 1 == lines.size()) line.cells.insert(line.cells.end(), position + 1, row.end());
+    const std::int64_t numbers = line.cells.size() > 1 ? agreeing_numbers(line, row, column) : -1;
+    ++(numbers < 0 ? others : fitting);
+    has_numbers = has_numbers || numbers > 0;
+  }
+  return fitting > others && (has_numbers || !may_be_prose(cell, reader.delimiter()));
 }
 
 }  // namespace
 
-std::int64_t rows_swallowed_by(const CsvReader& reader, std::size_t column) {
-  const Cells& row = reader.cells();
-  const std::string_view cell = reader.untrimmed(column);
-  const Cells lines = split(cell, '\n');
-  if (lines.size() < 2 || row.size() < 2) return 0;
-  const auto position = row.begin() + static_cast<std::ptrdiff_t>(column);
-  bool has_numbers = false;
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    Cells line = split(lines[i], reader.delimiter());
-    if (i == 0) line.insert(line.begin(), row.begin(), position);
-    if (i + 1 == lines.size()) line.insert(line.end(), position + 1, row.end());
-    if (line.size() == 1 && trimmed(line[0]).empty() && i > 0 && i + 1 < lines.size()) continue;
-    const std::int64_t numbers = line.size() == row.size() ? agreeing_numbers(line, row, column) : -1;
-    if (numbers < 0) return 0;
-    has_numbers = has_numbers || numbers > 0;
+std::optional<StrayQuote> find_stray_quote(const CsvReader& reader) {
+  for (std::size_t column = 0; reader.spans_lines() && column < reader.cells().size(); ++column) {
+    if (!swallows_rows(reader, column)) continue;
+    return StrayQuote{
+        column,
+        fmt::format("the quote that opens this cell is closed {} further down, and those look like rows of their own; "
+                    "if they are, remove both quotes, or write each twice inside a quoted cell",
+                    counted(std::ranges::count(reader.untrimmed(column), '\n'), "line"))};
   }
-  // Without numbers to go by, the lines may be prose, which has spaces after its commas, and no tabs.
-  const bool may_be_prose =
-      reader.delimiter() != '\t' && (std::ranges::count(cell, reader.delimiter()) < 2 ||
-                                     cell.find(std::string{reader.delimiter(), ' '}) != std::string::npos);
-  return has_numbers || !may_be_prose ? std::ssize(lines) - 1 : 0;
+  return std::nullopt;
 }
 
 }  // namespace tensact::detail::tabular

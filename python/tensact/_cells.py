@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
 from ._errors import refusal
-
-# How much likelier an array must be as raw rows than as encoded ones, to be taken for raw.
-_ODDS_OF_RAW = 1000
 
 
 def _field_names(table: Any) -> Sequence[str] | None:
@@ -33,7 +29,7 @@ def _named_columns(table: Any) -> list[tuple[object, Any]]:
 
 
 def _is_one_cell(content: object) -> bool:
-    return isinstance(content, str | bytes) or not isinstance(content, Iterable)
+    return isinstance(content, str | bytes) or content is np.ma.masked or not isinstance(content, Iterable)
 
 
 def _cell(op: str, content: object) -> tuple[str, float]:
@@ -44,8 +40,10 @@ def _cell(op: str, content: object) -> tuple[str, float]:
         return "", float(content)
     if isinstance(content, bytes):
         raise refusal(op, f"the cell {content[:40]!r} is bytes; decode it")
+    if isinstance(content, np.datetime64):
+        content = content.astype("datetime64[us]").item()
     # pandas has missing values of its own.
-    is_empty = content is None or type(content).__name__ in {"NAType", "NaTType"}
+    is_empty = content is None or content is np.ma.masked or type(content).__name__ in {"NAType", "NaTType"}
     return "" if is_empty else str(content), math.nan
 
 
@@ -53,6 +51,10 @@ def as_cells(op: str, table: Any, names: Sequence[str] | None, width: int) -> tu
     """The names, and each cell's text and number, row after row. `width` is that of a table with no name and no row."""
     if has_named_columns(table):
         named = _named_columns(table)
+        for name, cells in named:
+            if isinstance(cells, Mapping | set | frozenset):
+                remedy = 'give a list of cells, as a data frame or its to_dict("list") has'
+                raise refusal(op, f"column {name!r} is a {type(cells).__name__}; {remedy}")
         is_one_row = all(_is_one_cell(cells) for _, cells in named)
         if not is_one_row and any(_is_one_cell(cells) for _, cells in named):
             raise refusal(op, "some columns are lists of cells, and others a single cell")
@@ -70,16 +72,3 @@ def as_cells(op: str, table: Any, names: Sequence[str] | None, width: int) -> tu
             raise refusal(op, f"row {number} has {len(row)} cells, not {len(names)}")
     cells = [_cell(op, content) for row in rows for content in row]
     return list(names), [text for text, _ in cells], [number for _, number in cells]
-
-
-def looks_unencoded(rows: Array, means: Array, scales: Array) -> bool:
-    """Whether the numbers are far likelier under each column's own normal distribution than under the standard one."""
-    if rows.ndim != 2 or rows.shape[1] != len(means) or len(rows) == 0:
-        return False
-    varies = scales > 0
-    # A few rows tell, and the check must cost little beside the model.
-    sample = rows[:: -(-len(rows) // 64), varies].astype(np.float64)
-    with np.errstate(all="ignore"):
-        encoded = (sample - means[varies]) / scales[varies]
-        log_odds = np.nansum((sample**2 - encoded**2) / 2 - np.log(scales[varies]))
-    return bool(log_odds > math.log(_ODDS_OF_RAW))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, PathLike, as_array
-from ._cells import as_cells, has_named_columns, looks_unencoded
+from ._cells import as_cells, has_named_columns
 from ._datasets import Column, Dataset, as_columns, mapping_of
 from ._errors import refusal
 from ._executor import Executor, as_feeds, wait
@@ -80,11 +80,12 @@ class Predictor:
     def _named(self, arrays: Iterable[Array]) -> dict[str, Array]:
         return {output.name: array for output, array in zip(self.outputs, arrays, strict=True)}
 
-    def _may_be_raw(self, rows: Array) -> bool:
-        if len(self._scales) > 0:
-            return looks_unencoded(rows, means=self._scales[:, 0], scales=self._scales[:, 1])
-        # Categories widen a row.
-        return rows.ndim == 2 and rows.shape[1] == len(self.columns) and self.inputs[0].shape[1:] != rows.shape[1:]
+    def _needs_no_encoding(self, rows: Array) -> bool:
+        """Whether the mapping leaves numbers as they are, or these are pixels that were divided by 255 already."""
+        if len(self._scales) == 0:
+            return False
+        are_pixels = not any(self.columns) and (self._scales == (0, 255)).all()
+        return bool((self._scales == (0, 1)).all() or (are_pixels and ((rows >= 0) & (rows <= 1)).all()))
 
     def _run_cells(self, op: str, table: Any, names: Sequence[str] | None) -> tuple[dict[str, Array], list[str]]:
         arrays, notes = call("run_cells", self, *as_cells(op, table, names, len(self.columns)))
@@ -93,8 +94,8 @@ class Predictor:
     def run(self, inputs: ArrayLike | Mapping[str, ArrayLike], *, timeout: float | None = None) -> dict[str, Array]:
         """Takes the model's one input, or a dict of them.
 
-        A model of a table takes a data frame or a dict of its columns as `run_cells` does. An array must be encoded
-        already, and is refused if it looks like raw rows; in a dict, under the input's name, it is taken as it is.
+        A model of a table takes a data frame or a dict of its columns as `run_cells` does. A bare array could be raw or
+        encoded, so it is refused: give raw rows to `run_cells`, and encoded ones in a dict, under the input's name.
         """
         names = [column.name for column in self.inputs]
         names_inputs = isinstance(inputs, Mapping) and set(inputs) == set(names)
@@ -106,11 +107,14 @@ class Predictor:
             return outputs
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
         if set(given) != set(names):
-            raise refusal("run", f"the model's inputs are {names}, but it got {list(given)}")
+            advice = "; for texts, write them to a file and use run_file" if set(names) == {"words", "lengths"} else ""
+            raise refusal("run", f"the model's inputs are {names}, but it got {list(given)}{advice}")
+        if self.columns and len(names) == 1 and not names_inputs:
+            rows = np.asarray(inputs)
+            if rows.dtype.kind not in "biuf" or not self._needs_no_encoding(rows):
+                remedies = f"give raw rows to run_cells, and encoded ones as run({{{names[0]!r}: array}})"
+                raise refusal("run", f"this model encodes its rows, and an array could be raw or encoded; {remedies}")
         arrays = [as_array("run", given[column.name], column.dtype) for column in self.inputs]
-        if self.columns and len(names) == 1 and not names_inputs and self._may_be_raw(arrays[0]):
-            reason = "these look like raw rows, but the model takes them encoded; give them to run_cells"
-            raise refusal("run", f"{reason}, or if they are encoded, say run({{{names[0]!r}: array}})")
         return self._named(wait("Predictor.run", self, arrays, timeout))
 
     def run_cells(self, table: Any, names: Sequence[str] | None = None) -> dict[str, Array]:

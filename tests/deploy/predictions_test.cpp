@@ -201,6 +201,12 @@ BOOST_AUTO_TEST_CASE(c_gets_null_and_a_message_for_every_bad_argument) {
   tensact_free_model(loaded);
 }
 
+BOOST_AUTO_TEST_CASE(probabilities_that_are_not_finite_give_no_class) {
+  const Value features = Graph().placeholder("features", float32, {unknown, 2});
+  export_outputs({.outputs = {{"probabilities", features / features}}});
+  check_error([&] { predict(file("a.csv", "1,2\n3,4\n5,0\n"), {.batch_size = 2}); }, {"a.csv: row 3", "not finite"});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

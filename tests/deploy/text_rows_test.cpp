@@ -122,6 +122,25 @@ BOOST_AUTO_TEST_CASE(a_model_of_version_1_predicts_plain_lines_as_it_did) {
   BOOST_TEST(found.peek() == EOF);
 }
 
+BOOST_AUTO_TEST_CASE(below_a_header_the_rows_are_those_of_a_table) {
+  export_for("good\ta\nbad\tb\n");
+  BOOST_TEST(counts("review\ngood\nbad\n") == "01 10 ");
+  BOOST_TEST(counts("good\r\r\nbad\r\r\n") == "01 10 ");
+  BOOST_TEST(counts("good\r\rbad\r") == "01 00 10 ");
+  BOOST_TEST(counts("id,review\n1,good\n,\nID,Review\n2,bad\n\n\n") == "01 00 10 ");
+  check_contains(notes, {"2 blank lines", "1 repeat of the header"});
+  check_error([&] { counts("id,review\n1,good\nreview,id\nbad,2\n"); }, {"text:3: ", "another order"});
+  check_error([&] { counts("id,review\n1,\"good\n2,bad\n3,dull 15\"\n4,good\n"); }, {"text:2: ", "2 lines further"});
+}
+
+BOOST_AUTO_TEST_CASE(a_first_word_that_is_no_class_is_not_dropped) {
+  export_for("good,a\nbad,b\n");
+  check_error([&] { counts("fine,good\ndull,bad film\nnice,one\n"); }, {"could be a label or part of the text"});
+  BOOST_TEST(counts("text\nfine,good\ndull,bad film\n") == "01 10 ");
+  check_error([&] { Predictor(*this / "model").run_file(file("a"), {}, 1, {.decimal = DecimalMark::point}); },
+              {"--decimal is for tables"});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <random>
 #include <tensact/formats/text.hpp>
+#include <tensact/formats/text_objective.hpp>
 
 #include "tests/formats/samples.hpp"
 
@@ -68,7 +69,7 @@ BOOST_AUTO_TEST_CASE(classes_are_sorted_and_words_get_rows_as_they_come) {
 BOOST_AUTO_TEST_CASE(every_separator_quoting_and_line_end_gives_the_same_examples) {
   for (const std::string row :
        {"{0}\t{1}, {2}", "{0},{1} {2}", "{0}, {1}, {2}", "{0},{1};{2}", "{0};{1},{2}", " {0} ; {1} {2}", "{0}|{1} {2}",
-        "{0} {1}, {2}", "{0}\t{1} {2}\t\t", R"("{0}","{1}, ""{2}""")", R"("{0}" "{1} {2}")", "{0},\"{1}\n-, {2}\"",
+        "{0} {1} {2}, -", "{0}\t{1} {2}\t\t", R"("{0}","{1}, ""{2}""")", R"("{0}" "{1} {2}")", "{0},\"{1}\n-, {2}\"",
         "{0}\t\"{1}\n\n{2}\"", "{0}\t\"{1} {2}", "{0}\t\"{1}\" {2}", "__label__{0} {1} {2}", "__label__{0} , {1}, {2}",
         "{1} {2} __label__{0}", "__label__{0}\t{1} {2}"}) {
     for (const char* end : {"\n", "\r\n", "\r"}) check_clean(rows(row + end));
@@ -206,6 +207,40 @@ BOOST_AUTO_TEST_CASE(a_stored_form_with_impossible_columns_is_refused) {
   for (const TextForm& form : {TextForm{"x", {""}, {}, {0}}, TextForm{",", {""}, {}, {}}, TextForm{",", {""}, {}, {1}},
                                TextForm{",", {"", ""}, 0, {0}}, TextForm{",", {"", ""}, {}, {1, 0}}}) {
     BOOST_CHECK_THROW(TextForm::from_text(form.text()), InvalidArgument);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(stray_quotes_are_refused_wherever_the_label_is) {
+  const std::string last = "text,label\n" + rows("{1} {2},{0}\n");
+  check_refused(last + "\"open,pos\nwell, no,neg\nmore,pos\nof 12\",neg\n", {"text:14: ", "3 lines further down"});
+  check_refused(last + "\"open,pos\nof 12\",neg\n", {"text:14: a quote opens a text"});
+  BOOST_TEST(read(last + "\"Hi Bob,\nthanks,\nAnn\",pos\n").labels.size() == 13U);
+  BOOST_TEST(read(rows("{0},{1} {2}\n") + "pos,\"Hi Bob,\nthanks,\nAnn\"\n").labels.size() == 13U);
+}
+
+BOOST_AUTO_TEST_CASE(a_label_is_not_cut_at_a_space_where_it_could_go_on) {
+  const std::string genres = rows("Science fiction, a film\nScience news, a report\nRomantic comedy, a play\n");
+  check_refused(genres, {"text:1: the label could be the first word", "\"label,text\""});
+  check_refused(rows("{0} {1}; {2}\n"), {"all before ';'"});
+  BOOST_TEST(read("label,text\n" + genres).classes == (Strings{"Romantic comedy", "Science fiction", "Science news"}));
+  check_refused(rows("{1} film {0}\n"), {"text:1: ", "a tab before each label"}, {.label = "-1"});
+  check_clean(rows("\"{1} {2}\" {0}\n"), {.label = "-1"});
+}
+
+BOOST_AUTO_TEST_CASE(joined_files_may_differ_in_letter_case_but_not_in_order) {
+  const std::string first = "label,text\n" + rows("{0},{1} {2}\n");
+  check_contains(check_clean(first + "Label,Text\n"), {"1 repeat of the header"});
+  check_refused(first + "text,label\n", {"text:14: ", "another order"});
+}
+
+BOOST_AUTO_TEST_CASE(labels_that_are_no_classes_are_refused_until_the_user_says_that_they_are) {
+  const std::string binary = rows("0\ta\n1\tb\n");
+  for (const auto& [content, problem] : {std::pair{binary + "1.0\tc\n", "are one number"},
+                                         {binary + "NA\tc\n", "missing label"},
+                                         {clean + "#N/A\tc\n", "missing label"},
+                                         {rows("{3}.5\ta\n{3}.5\tb\n"), "quantity"}}) {
+    check_refused(content, {problem, "--objective classify"});
+    BOOST_TEST(read_labelled_lines(*this / "text", {}, {}, Objective::classify).classes.size() > 2U);
   }
 }
 

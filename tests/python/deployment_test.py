@@ -78,17 +78,38 @@ def echo_model(g, tmp_path, content, **options):
     return ta.Predictor(tmp_path / "model")
 
 
-def test_run_encodes_named_columns_and_refuses_an_array_of_raw_rows(g, tmp_path):
+def test_run_encodes_named_columns_and_refuses_a_bare_array(g, tmp_path):
     model = echo_model(g, tmp_path, b"grams,mm,y\n3000,180,a\n5000,220,b\n")
     raw, encoded = np.float32([[4500, 180], [3000, 210]]), np.float32([[0.5, -1], [-1, 0.5]])
     records = np.rec.fromarrays([raw[:, 1], raw[:, 0]], names=["mm", "grams"])
-    for given in [{"mm": raw[:, 1], "grams": raw[:, 0]}, records, encoded, {"features": encoded}]:
+    for given in [{"mm": raw[:, 1], "grams": raw[:, 0]}, records, {"features": encoded}]:
         assert_array_equal(model.run(given)["echo"], encoded)
     assert_array_equal(model.run({"mm": 180, "grams": "4500"})["echo"], encoded[:1])
     assert_array_equal(model.run({"features": raw})["echo"], raw)
-    for given in [raw, raw[:1].tolist()]:
-        with pytest.raises(ta.InvalidArgument, match=r"raw rows.*run_cells"):
+    for given in [raw, raw[:1].tolist(), encoded]:
+        with pytest.raises(ta.InvalidArgument, match=r"raw rows to run_cells.*'features'"):
             model.run(given)
+    with pytest.raises(ta.InvalidArgument, match="to_dict"):
+        model.run({"grams": {0: 4500}, "mm": {0: 180}})
+
+
+def test_run_takes_pixels_that_are_scaled_already(g, ex, tmp_path):
+    images = np.uint8([[[0, 255]], [[51, 102]]])
+    np.savez(tmp_path / "t.npz", x=images, y=[0, 1])
+    data = ta.table_dataset(tmp_path / "t.npz", test_share=0)
+    ta.export_model(ex, tmp_path / "model", {"echo": data.placeholders(g)[0] + 0}, data=data)
+    model, rows = ta.Predictor(tmp_path / "model"), np.float32([[0, 1], [0.2, 0.4]])
+    assert_array_equal(model.run(rows)["echo"], rows)
+    with pytest.raises(ta.InvalidArgument, match="run_cells"):
+        model.run(images.reshape(2, 2))
+
+
+def test_truth_values_dates_and_masked_cells_mean_what_they_did_in_the_file(g, tmp_path):
+    model = echo_model(g, tmp_path, b"on,day,x,y\nTRUE,2024-01-01,1,a\nFALSE,2024-01-02,3,b\n")
+    days = np.array(["2024-01-02", "2024-01-01"], "datetime64[ns]")
+    with pytest.warns(UserWarning, match="1 empty cell"):
+        found = model.run({"on": [True, np.False_], "day": days, "x": np.ma.array([3, 3], mask=[0, 1])})
+    assert_array_equal(found["echo"], [[0, 1, 0, 1, 1], [1, 0, 1, 0, 0]])
 
 
 def test_numbers_from_python_have_no_decimal_mark_and_no_spelling(g, tmp_path):

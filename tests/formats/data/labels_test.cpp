@@ -1,4 +1,6 @@
 // Cells that look like numbers or like nothing, but are codes, and labels that are no classes.
+#include <cmath>
+
 #include "tests/formats/data/table_files.hpp"
 
 namespace tensact::testing {
@@ -103,6 +105,30 @@ BOOST_AUTO_TEST_CASE(a_quantity_is_refused_until_the_user_says_that_it_is_classe
        {numbers_from(3, 7), numbers_from(100, 15, 100), numbers_from(0, 100), numbers_from(1, 26)}) {
     BOOST_TEST(classes(cells) == cells);
   }
+}
+
+BOOST_AUTO_TEST_CASE(numbers_with_one_unit_are_a_quantity) {
+  for (const char* unit : {" kg", "km/h"}) check_refused(column_of("y", numbers_from(100, 90, 1, unit)), {"quantity"});
+  Texts named = numbers_from(1, 26, 3, " ");
+  for (char letter = 'a'; std::string & name : named) name += letter++;
+  BOOST_TEST(classes(named).size() == named.size());
+}
+
+BOOST_AUTO_TEST_CASE(told_to_classify_it_keeps_two_spellings_of_a_number_apart) {
+  const Texts codes{"250.0", "250.00", "401", "401.0"};
+  BOOST_TEST(classes(codes, classify) == codes);
+  BOOST_TEST(classes({"1.0", "2.0"}, classify) == (Texts{"1", "2"}));
+}
+
+BOOST_AUTO_TEST_CASE(an_empty_word_that_is_written_like_the_classes_and_as_common_is_asked_about) {
+  for (const Texts& cells : {Texts{"NA", "EMEA", "APAC"}, Texts{"Na", "K", "Ca", "Mg"}, Texts{"na", "eu", "as"},
+                             Texts{"\"NA\"", "\"Europe\"", "\"Asia\""}}) {
+    check_refused(column_of("y", cells), {"row 2", "could be a class", "--categorical"});
+    BOOST_TEST(classes(cells, categorical).size() == cells.size());
+  }
+  BOOST_TEST(classes({"NA", "F", "M"}) == (Texts{"F", "M"}));
+  BOOST_TEST(classes({"NA", "\"NO\"", "\"YES\""}) == (Texts{"NO", "YES"}));
+  BOOST_TEST(open(column_of("y", {"YES", "NO"}) + "0,NA\n", {"y", 0})->size(Split::train) == 12);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -213,6 +213,58 @@ BOOST_AUTO_TEST_CASE(what_was_stored_with_version_1_predicts_and_resumes_as_it_d
              "table of 4 + 2 rows, 4 features, hash 4e3a50b8051ff56e");
 }
 
+BOOST_AUTO_TEST_CASE(a_row_of_another_width_does_not_hide_stray_quotes) {
+  const TableOptions options{"y", 0, {"note"}};
+  check_refused("x,y,note\n1,a,\"new\n2,b,old\n3,a,red, big\n4,b,15\"\n5,a,old\n", {"row 2", "3 lines further"},
+                options);
+  check_refused("x\tnote\ty\n1\t\"new\ta\t\n2\t15\"\tb\n3\told\ta\n", {"row 2", "1 line further"}, options);
+  const auto letters = open("note,x,y\n\"Hi Bob,\nAnn\",1,a\n\"1 Main St, Apt 4\nOslo\",2,b\n", options);
+  check_contains(joined(letters->notes()), {"several lines in 2 rows; the first is row 2"});
+}
+
+BOOST_AUTO_TEST_CASE(a_short_header_of_positions_needs_a_flag) {
+  const Mapping two = stored("1,2,a\n3,4,b\n", {"-1", 0});
+  for (const auto& [content, mapping] : {std::pair{"0,1\n3.0,0.0\n9.0,1.0\n", two},
+                                         {"0,1\n30,red\n31,red\n", pets()},
+                                         {"0\n9\n3\n", stored("a,y\n1,p\n3,q\n")}}) {
+    BOOST_TEST_INFO_SCOPE(content);
+    check_error([&] { rows(content, mapping); }, {"--header or --no-header"});
+  }
+  BOOST_TEST(rows("0,1\n3.0,0.0\n", two, {.header = true}) == 1);
+  for (const char* data : {"0,1\n0,1\n", "0,\n3,1\n", "1,0\n3,1\n"}) BOOST_TEST(rows(data, two) == 2, data);
+  BOOST_TEST(rows("0,1\n", two) == 1);
+}
+
+BOOST_AUTO_TEST_CASE(another_separator_or_a_quoted_comma_does_not_settle_three_decimals) {
+  const Mapping points = stored("x,z,y\n0.5,1,a\n2.5,3,b\n");
+  for (const char* content : {"x;z\n9.000;1\n950;1\n", "x\tz\n3,125\t1\n"}) {
+    check_error([&] { rows(content, points); }, {"--decimal"});
+  }
+  BOOST_TEST(features("x;z\n9.500;1\n", points, {.decimal = DecimalMark::point})[0] == 8);
+  check_refused("x,z,y\n1.100,\"0,1\",a\n2.100,\"0,2\",b\n", {R"("1.100")", "--decimal"});
+}
+
+BOOST_AUTO_TEST_CASE(joined_files_may_differ_in_letter_case_but_not_in_order) {
+  BOOST_TEST(stored("c,d,y\nr,s,a\nC,D,Y,\nr,t,b\n").classes() == (Texts{"a", "b"}));
+  check_refused("c,d,y\nr,s,a\nd,c,y\nt,r,b\n", {"row 3", "another order"});
+}
+
+BOOST_AUTO_TEST_CASE(a_wide_title_is_passed_over_and_spaces_part_no_cells) {
+  const std::string titled = "Exported,2024-01-01,Anna\n\n";
+  BOOST_TEST(stored(titled + "x,z,y\n1,2,a\n3,4,b\n", {"-1", 0}).label().name == "y");
+  BOOST_TEST(stored(titled + "colour,shape,y\n" + fruit, {.label = "-1", .header = true}).classes().size() == 3U);
+  BOOST_TEST(open("colour,shape,y\n\n" + fruit, {.label = "-1", .test_share = 0, .header = true})->size(Split::train) ==
+             30);
+  BOOST_TEST(stored("Survey,y,2024\n\nx,z,y\n1,2,a\n3,4,b\n").classes() == (Texts{"a", "b"}));
+  check_refused("x y\n1 a\n2 b\n3 a\n", {"only one column"}, {"-1"});
+}
+
+BOOST_AUTO_TEST_CASE(truth_values_and_dates_are_found_as_pandas_writes_them) {
+  const Mapping mapping = stored("on,day,y\nTRUE,2024-01-01,a\nFALSE,2024-01-02,b\n");
+  BOOST_TEST(features("on,day\nTrue,2024-01-02 00:00:00\nFalse,2024-01-02 09:00:00\n", mapping) ==
+             (Floats{0, 1, 0, 1, 1, 0, 0, 0}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
