@@ -6,7 +6,6 @@
 #include <memory_resource>
 #include <set>
 #include <tensact/formats/text.hpp>
-#include <tensact/formats/text_objective.hpp>
 
 #include "formats/data/cells.hpp"
 #include "formats/data/repeated_header.hpp"
@@ -49,8 +48,11 @@ std::string_view name_of(std::string_view separator) {
 class LinesReader {
  public:
   LinesReader(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
-              const LinesOptions& options, Objective objective)
-      : name_(path), given_(vocabulary), options_(options), is_told_to_classify_(objective == Objective::classify) {
+              const LinesOptions& options)
+      : name_(path),
+        given_(vocabulary),
+        options_(options),
+        is_told_to_classify_(options.objective == Objective::classify) {
     const TextFile file{path, options.encoding};
     const std::string separator = find_separation(file).separator;
     load(*TextRecords::open(file, separator));
@@ -361,12 +363,7 @@ class LinesReader {
 
 LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
                                   const LinesOptions& options) {
-  return read_labelled_lines(path, vocabulary, options, Objective::automatic);
-}
-
-LabelledLines read_labelled_lines(const std::filesystem::path& path, const std::optional<Vocabulary>& vocabulary,
-                                  const LinesOptions& options, Objective objective) {
-  return detail::LinesReader(path, vocabulary, options, objective).read();
+  return detail::LinesReader(path, vocabulary, options).read();
 }
 
 }  // namespace tensact

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <tensact/train/text_datasets.hpp>
 
-#include <tensact/formats/text_objective.hpp>
+#include <tensact/formats/text.hpp>
 #include "train/job_plan.hpp"
 #include "train/refuse.hpp"
 
@@ -115,10 +115,12 @@ LabelledLines Trainer::open_lines(const std::optional<Vocabulary>& vocabulary) {
   if (table.test_share || !table.categorical.empty() || table.decimal) {
     refuse("--test-share, --categorical and --decimal are for tables, but this job reads labelled text");
   }
-  LabelledLines lines = read_labelled_lines(
-      data_path(), vocabulary,
-      {.encoding = table.encoding, .header = table.header, .label = table.label, .ignore = table.ignore},
-      table.objective);
+  LabelledLines lines = read_labelled_lines(data_path(), vocabulary,
+                                            {.encoding = table.encoding,
+                                             .header = table.header,
+                                             .label = table.label,
+                                             .ignore = table.ignore,
+                                             .objective = table.objective});
   plan_->reads_table = true;
   signature().classes = lines.classes;
   signature().vocabulary = lines.vocabulary;

@@ -2,7 +2,6 @@
 
 #include <random>
 #include <tensact/formats/text.hpp>
-#include <tensact/formats/text_objective.hpp>
 
 #include "tests/formats/samples.hpp"
 
@@ -240,7 +239,7 @@ BOOST_AUTO_TEST_CASE(labels_that_are_no_classes_are_refused_until_the_user_says_
                                          {clean + "#N/A\tc\n", "missing label"},
                                          {rows("{3}.5\ta\n{3}.5\tb\n"), "quantity"}}) {
     check_refused(content, {problem, "--objective classify"});
-    BOOST_TEST(read_labelled_lines(*this / "text", {}, {}, Objective::classify).classes.size() > 2U);
+    BOOST_TEST(read_labelled_lines(*this / "text", {}, {.objective = Objective::classify}).classes.size() > 2U);
   }
 }
 

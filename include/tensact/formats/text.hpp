@@ -13,6 +13,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tensact/formats/mapping.hpp>
 #include <tensact/formats/tables.hpp>
 #include <vector>
 
@@ -82,6 +83,8 @@ struct LinesOptions {
   std::string label;
   /// `--ignore`: columns to leave out, given in the same way.
   std::vector<std::string> ignore;
+  /// `--objective`: whether labels are classes although they look like quantities or like missing values.
+  Objective objective = Objective::automatic;
 };
 
 struct LabelledLines {
