@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
+#include <limits>
 #include <system_error>
 #include <tensact/formats/checkpoint.hpp>
 
 #include "actors/outcome.hpp"
 #include "coordinator/private_directory.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_paths.hpp"
 #include "formats/run_directory.hpp"
 #include "formats/stored_checkpoint.hpp"
 
@@ -36,6 +39,23 @@ std::uintmax_t bytes_in(const fs::path& directory) {
   return bytes;
 }
 
+/// Null unless the newest checkpoint's loss is far above an earlier one's.
+const SavedCheckpoint* last_before_blow_up(std::span<const SavedCheckpoint> all) {
+  const auto loss_of = [](const SavedCheckpoint& checkpoint) {
+    const auto loss = checkpoint.metrics.find("loss");
+    return loss == checkpoint.metrics.end() ? std::numeric_limits<double>::quiet_NaN() : loss->second;
+  };
+  double lowest = std::numeric_limits<double>::infinity();
+  for (const SavedCheckpoint& checkpoint : all) lowest = std::fmin(lowest, loss_of(checkpoint));
+  // A loss near 0 may change by any factor without harm.
+  const double scale = std::max(std::abs(lowest), 0.1);
+  if (!std::isfinite(lowest) || !(loss_of(all.back()) > lowest + (10 * scale))) return nullptr;
+  std::size_t last = all.size() - 1;
+  while (!(loss_of(all[last]) <= lowest + scale)) --last;
+  // A step's loss comes before its update, so after a single step it speaks only for the checkpoint before.
+  return &all[last > 0 && all[last - 1].step + 1 == all[last].step ? last - 1 : last];
+}
+
 }  // namespace
 
 CheckpointStore::CheckpointStore(const JobContext& job, const Log& log, RunDirectory kind)
@@ -44,6 +64,7 @@ CheckpointStore::CheckpointStore(const JobContext& job, const Log& log, RunDirec
   record_.emplace(job.model, job.options, job.replication);
   permissions_ = fs::status(run_dir_).permissions();
   read_description();
+  possibly_best_ = record_->possibly_best(run_dir_);
 }
 
 void CheckpointStore::read_description() {
@@ -78,13 +99,26 @@ bool CheckpointStore::notice_vanished() {
 
 void CheckpointStore::resume_from(const fs::path& checkpoint, const TrainingState& state) {
   newest_ = checkpoint;
-  if (!record_ || is_finished(state, job_.options)) return;
+  if (!record_ || is_finished(state, job_.options) || std::exchange(record_is_behind_, true)) return;
   // No checkpoint may go by the old settings that the new ones would keep.
   if (const std::string chosen = job_.options.checkpoints->keep_best(); !chosen.empty()) keep_best_ = chosen;
-  with_room([this] {
-    for (const std::string& change : record_->update(job_.fenced_run_dir())) log_.say("from here on, " + change);
-  });
-  read_description();
+  for (const std::string& line : record_->news(run_dir_, possibly_best_)) log_.say(line);
+}
+
+void CheckpointStore::forget_unused_settings() const {
+  if (list_checkpoints(run_dir_).empty() && list_without_manifest(run_dir_).empty()) {
+    forget_settings(job_.fenced_run_dir());
+  }
+}
+
+std::string CheckpointStore::way_back() const {
+  const std::vector<SavedCheckpoint> all = readable();
+  if (all.empty()) return "No checkpoint was saved";
+  const SavedCheckpoint* sound = last_before_blow_up(all);
+  if (sound == nullptr)
+    return fmt::format("Earlier checkpoints are kept; a resume goes on from step {}", all.back().step);
+  return fmt::format("The loss had blown up by the newest checkpoint; to go back to {}, move the later ones out of {}",
+                     sound->path.filename().string(), shown(sound->path.parent_path()).string());
 }
 
 void CheckpointStore::mark_unfinished(const fs::path& checkpoint) const {
@@ -108,6 +142,11 @@ void CheckpointStore::commit(const fs::path& checkpoint, std::span<const std::st
                              const TrainingState& state) {
   commit_checkpoint(fenced(checkpoint), receipts, state);
   newest_ = checkpoint;
+  if (record_is_behind_ && record_) {
+    with_room([this] { record_->update(job_.fenced_run_dir(), possibly_best_); });
+    record_is_behind_ = false;
+    read_description();
+  }
   // Until now, the marks of failed saves have stood for what a slow holder might still write.
   attempt([&] {
     for (const std::string& name : names_in(checkpoint.parent_path())) {
@@ -173,10 +212,12 @@ std::vector<SavedCheckpoint> CheckpointStore::readable() const {
 
 std::vector<fs::path> CheckpointStore::unwanted(std::span<const SavedCheckpoint> all) const {
   const std::vector<fs::path> ranked = rank_checkpoints(run_dir_, keep_best_);
+  const SavedCheckpoint* sound = last_before_blow_up(all);
   std::vector<fs::path> paths;
   for (std::size_t i = 0; i + 1 < all.size(); ++i) {
     const bool is_best = !ranked.empty() && all[i].path == ranked.front();
-    if (kind_ == RunDirectory::temporary || !(is_best || job_.options.checkpoints->keeps(all, i))) {
+    const bool stays = is_best || &all[i] == sound || std::ranges::count(possibly_best_, all[i].step) != 0;
+    if (kind_ == RunDirectory::temporary || !(stays || job_.options.checkpoints->keeps(all, i))) {
       paths.push_back(all[i].path);
     }
   }

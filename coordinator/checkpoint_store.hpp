@@ -1,5 +1,6 @@
 // The run directory, as the chief keeps it in order: which checkpoints stay, room for the next, and what a crash or a
-// cleaner has left. It never removes the newest checkpoint, the best one, or weights that it did not see unfinished.
+// cleaner has left. It never removes the newest checkpoint, the best one, the last before a blow-up of the loss, or
+// weights that it did not see unfinished.
 #pragma once
 
 #include <cstdint>
@@ -31,8 +32,12 @@ class CheckpointStore {
   void mend() const;
   /// True, once, if the checkpoint that was last saved or restored is gone.
   bool notice_vanished();
-  /// Unless the job is finished there, its settings become the run's.
+  /// Unless the job is finished there, its settings become the run's with its first checkpoint.
   void resume_from(const std::filesystem::path& checkpoint, const TrainingState& state);
+  /// For a job that has failed before the run's first checkpoint.
+  void forget_unused_settings() const;
+  /// For a job that has diverged: a sentence on where it can go on from.
+  std::string way_back() const;
 
   /// Before the holders write their files.
   void begin(const std::filesystem::path& checkpoint) const;
@@ -71,6 +76,9 @@ class CheckpointStore {
   /// The content of the files that describe the run, by name.
   std::map<std::string, std::string> description_;
   std::string keep_best_;
+  std::vector<std::int64_t> possibly_best_;
+  /// The record still has the settings of an earlier job.
+  bool record_is_behind_ = false;
   std::filesystem::path newest_;
 };
 

@@ -4,11 +4,13 @@
 
 #include "coordinator/process.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_paths.hpp"
 
 namespace tensact::detail {
 
-ChiefTask::ChiefTask(Network& network, const JobContext& job, RunDirectory kind)
+ChiefTask::ChiefTask(Network& network, const JobContext& job, RunDirectory kind, RunLocks& locks)
     : job_(job),
+      locks_(locks),
       start_(job.meeting.launcher_directory.empty() ? std::nullopt : read_job_start(job.meeting.launcher_directory)),
       shell_(network, job, [this](const Failure& failure) { coordinator_.fail(failure.message); }),
       status_writer_(network.scheduler(), RunsOn::own_thread,
@@ -41,11 +43,18 @@ TrainingResult ChiefTask::wait() {
   shell_.events.close();
   if (events_file_ && !is_replaced()) events_file_->close();
   publishing_ = false;
-  publish_status();
+  if (!locks_.are_lost()) publish_status();
   status_writer_.close();
   if (outcome.kind == protocol::Outcome::Kind::failed) {
-    const std::string cause = job_.term && !job_.term->confirm() ? Term::over : outcome.text;
+    std::string cause = job_.term && !job_.term->confirm() ? Term::over : outcome.text;
+    if (events_file_ && !is_replaced()) {
+      attempt([&] {
+        if (cause.find("training diverged") != std::string::npos) cause += ". " + steward_.store().way_back();
+        steward_.store().forget_unused_settings();
+      });
+    }
     shell_.log.note("failed: " + cause);
+    if (refused_) throw InvalidArgument(cause);
     throw Error(cause);
   }
   const protocol::Progress progress = coordinator_.progress();
@@ -87,13 +96,18 @@ void ChiefTask::receive(const std::string& peer, const protocol::Envelope& envel
 void ChiefTask::save_and_fail(const std::string& text) {
   if (error_) return;
   error_ = text;
-  coordinator_.interrupt(now());
+  const std::string phase = coordinator_.status().phase;
+  if (steward_.rescues() && (phase == "training" || phase == "draining" || phase == "saving")) {
+    coordinator_.stop_early(now());  // The conclusion then saves.
+  } else {
+    coordinator_.interrupt(now());
+  }
 }
 
 protocol::Outcome ChiefTask::with_error(const protocol::Outcome& outcome) const {
   if (!error_) return outcome;
-  const bool failed_too = outcome.kind == protocol::Outcome::Kind::failed && outcome.text != *error_;
-  return {protocol::Outcome::Kind::failed, failed_too ? *error_ + "; then " + outcome.text : *error_};
+  if (outcome.kind != protocol::Outcome::Kind::failed) return {protocol::Outcome::Kind::failed, *error_};
+  return {outcome.kind, outcome.text.starts_with(*error_) ? outcome.text : *error_ + "; then " + outcome.text};
 }
 
 void ChiefTask::send(const std::string& peer, protocol::Envelope envelope) {
@@ -112,7 +126,11 @@ template <class Work, class Answer>
 void ChiefTask::delegate(Work work, Answer answer) {
   shell_.chores.post([this, work, answer, stop = abandoned_.get_token()] {
     if (stop.stop_requested()) return;
-    shell_.events.post([answer, stop, outcome = attempt([&] { return work(stop); })]() mutable {
+    const auto work_if_held = [&] {
+      locks_.confirm();
+      return work(stop);
+    };
+    shell_.events.post([answer, stop, outcome = attempt(work_if_held)]() mutable {
       if (!stop.stop_requested()) answer(std::move(outcome));
     });
   });
@@ -126,6 +144,7 @@ void ChiefTask::give_up(protocol::Generation generation, const Failure& failure)
 
 void ChiefTask::store_generation(protocol::Generation generation) {
   shell_.chores.post([this, generation] {
+    locks_.confirm();
     steward_.store_generation(generation);
     shell_.events.post([this, generation] { coordinator_.generation_stored(generation, now()); });
   });
@@ -136,8 +155,9 @@ void ChiefTask::restore(protocol::Generation generation, const std::vector<std::
   delegate(
       [this, generation, holders](const std::stop_token& stop) { return steward_.restore(generation, holders, stop); },
       [this, generation](Outcome<Steward::Position> restored) {
-        restored.failure() != nullptr ? give_up(generation, *restored.failure())
-                                      : begin_training(generation, restored.take());
+        const Failure* failure = restored.failure();
+        refused_ = failure != nullptr && failure->kind == Failure::Kind::invalid_argument;
+        failure != nullptr ? give_up(generation, *failure) : begin_training(generation, restored.take());
       });
 }
 
@@ -149,10 +169,11 @@ void ChiefTask::begin_training(protocol::Generation generation, const Steward::P
   if (!start_) {
     start_ = {last_commit_.count(), position.progress.examples};
     if (!job_.meeting.launcher_directory.empty()) write_job_start(job_.meeting.launcher_directory, *start_);
-    if (!job_.options.new_run_dir.empty()) log("run directory: " + proximate(job_.options.run_dir).string());
+    if (!job_.options.new_run_dir.empty()) log("run directory: " + shown(job_.options.run_dir).string());
   }
   if (events_file_) events_file_->curves.begin(position.progress.step, last_commit_);
   coordinator_.restored(generation, position.progress, now());
+  if (error_) coordinator_.stop_early(now());
 }
 
 void ChiefTask::committed(const protocol::StepReport& report) {
@@ -203,7 +224,9 @@ void ChiefTask::save(protocol::SnapshotId snapshot, const protocol::Progress& pr
 }
 
 void ChiefTask::conclude(protocol::Generation generation, const protocol::Progress& progress) {
-  delegate([this](const std::stop_token& stop) { return steward_.evaluate(stop); },
+  const Steward::Position position{progress, statistics_.recent_loss()};
+  delegate([this, position,
+            error = error_](const std::stop_token& stop) { return steward_.conclude(position, error, stop); },
            [this, generation, step = progress.step](auto&& metrics) {
              if (const Failure* failure = metrics.failure()) {
                give_up(generation, *failure);
@@ -223,7 +246,7 @@ void ChiefTask::conclude(protocol::Generation generation, const protocol::Progre
 void ChiefTask::tick() {
   shell_.events.post_after(tick_interval, [this] { tick(); });
   if (Signals::stop_requests() > 0 && !std::exchange(interrupted_, true)) coordinator_.interrupt(now());
-  if (is_replaced()) coordinator_.fail(Term::over);
+  if (is_replaced()) coordinator_.fail(locks_.are_lost() ? RunLocks::lost : Term::over);
   coordinator_.tick(now());
   // A chief that starts beside this one takes it for frozen unless the status is written again and again.
   if (job_.term && ticks_ % 10 == 0) published_ = {};

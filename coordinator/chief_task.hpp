@@ -10,6 +10,7 @@
 #include "coordinator/job_result.hpp"
 #include "coordinator/protocol/coordinator.hpp"
 #include "coordinator/run_events.hpp"
+#include "coordinator/run_locks.hpp"
 #include "coordinator/step_statistics.hpp"
 #include "coordinator/steward.hpp"
 #include "coordinator/task.hpp"
@@ -18,7 +19,7 @@ namespace tensact::detail {
 
 class ChiefTask final : private protocol::CoordinatorPort {
  public:
-  ChiefTask(Network& network, const JobContext& job, RunDirectory kind);
+  ChiefTask(Network& network, const JobContext& job, RunDirectory kind, RunLocks& locks);
   ChiefTask(const ChiefTask&) = delete;
   ChiefTask& operator=(const ChiefTask&) = delete;
   ~ChiefTask() override { stop(); }
@@ -50,7 +51,7 @@ class ChiefTask final : private protocol::CoordinatorPort {
   void save_and_fail(const std::string& text);
   protocol::Outcome with_error(const protocol::Outcome& outcome) const;
   /// A chief that another has replaced must have no effect any more.
-  bool is_replaced() const { return job_.term && !job_.term->is_current(); }
+  bool is_replaced() const { return locks_.are_lost() || (job_.term && !job_.term->is_current()); }
   /// Runs `work(stop_token)` as a chore, and then `answer` with its outcome as an event, unless it was abandoned.
   template <class Work, class Answer>
   void delegate(Work work, Answer answer);
@@ -62,6 +63,7 @@ class ChiefTask final : private protocol::CoordinatorPort {
   void publish_status();
 
   const JobContext& job_;
+  RunLocks& locks_;
   std::optional<JobStart> start_;
   TaskShell shell_;
   /// Apart from the chores, so that the status stays fresh during a long save.
@@ -79,6 +81,8 @@ class ChiefTask final : private protocol::CoordinatorPort {
   bool stopping_early_ = false;
   bool interrupted_ = false;
   std::optional<std::string> error_;
+  /// The run can't be resumed by this job.
+  bool refused_ = false;
   Metrics metrics_;
   std::int64_t ticks_ = 0;
   JobStatus published_;

@@ -45,7 +45,7 @@ void HolderPart::close() {
 void HolderPart::on_end(protocol::AttemptId attempt, Outcome<Contribution> outcome) {
   if (running_.erase(attempt) == 0) return;
   if (const Failure* failure = outcome.failure()) {
-    if (!is_passing(*failure)) member_.fail(failure->message);
+    if (!is_passing(*failure)) member_.fail(failure->message, /*save_first=*/leaves_sound_weights(*failure));
     member_.holder().failed(attempt, failure->message);
     return;
   }

@@ -30,6 +30,7 @@ class Launcher {
   Launcher(const Deployment& deployment, const Replication& replication, const fs::path& run_dir)
       : run_dir_(run_dir.empty() ? temporary_run_in(directory_.path()) : fs::absolute(run_dir)),
         log_(run_dir, "launcher") {
+    require_room();
     provide_key(deployment, directory_.path());
     tasks_.emplace_back();
     for (int i = 0; i < replication.ps; ++i) tasks_.emplace_back(TaskName{protocol::Role::ps, i});
@@ -38,10 +39,11 @@ class Launcher {
     }
   }
 
-  TrainingResult run() {
+  TrainingResult run(const RunLocks& locks) {
     for (Task& task : tasks_) start(task);
     while (true) {
       Signals::wait(patrol_interval);
+      if (locks.are_lost()) throw Error(RunLocks::lost);
       // Before the look for a result, which a task writes before it ends.
       for (Task& task : tasks_) task.process->poll();
       if (std::optional<Outcome<TrainingResult>> reported = read_job_result(directory_.path())) {
@@ -71,6 +73,15 @@ class Launcher {
   };
 
   Task& chief() { return tasks_.front(); }
+
+  /// Without it, no task could so much as report an error.
+  void require_room() const {
+    try {
+      PendingFile(directory_.path() / "room", Durability::cached).write(std::as_bytes(std::span("room")));
+    } catch (const ResourceExhausted& error) {
+      fail<ResourceExhausted>("{}; the tasks meet there, so make room or set TMPDIR", error.what());
+    }
+  }
 
   void start(Task& task) {
     directory_.mend();
@@ -166,8 +177,9 @@ class Launcher {
 
 }  // namespace
 
-TrainingResult launch(const Deployment& deployment, const Replication& replication, const fs::path& run_dir) {
-  return Launcher(deployment, replication, run_dir).run();
+TrainingResult launch(const Deployment& deployment, const Replication& replication, const fs::path& run_dir,
+                      const RunLocks& locks) {
+  return Launcher(deployment, replication, run_dir).run(locks);
 }
 
 }  // namespace tensact::detail

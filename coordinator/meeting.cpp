@@ -9,6 +9,7 @@
 #include "coordinator/assignment.hpp"
 #include "coordinator/host_address.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_paths.hpp"
 #include "devices/collective_settings.hpp"
 #include "transport/address.hpp"
 
@@ -192,7 +193,7 @@ Meeting meet_as_further_worker(const TaskName& self, Deployment deployment, cons
 /// directories tell the two apart, since a second job in the same one is refused.
 void refuse_unnamed_sweep(const TrainingOptions& options) {
   const std::optional<std::string> sign = sign_of_scheduler();
-  if (!sign || !options.run_dir.empty()) return;
+  if (!sign || (!options.run_dir.empty() && !options.settings.contains(no_run_dir_setting))) return;
   fail(
       "a scheduler has started several processes ({}), and each would train alone; for one job, give them --key FILE "
       "and no --workers, and for separate jobs, give each a --run-dir of its own",
@@ -281,6 +282,10 @@ std::optional<Key> wire_key(const Deployment& deployment, const fs::path& direct
 
 void provide_key(const Deployment& deployment, const fs::path& directory) {
   if (!deployment.key.empty()) {
+    if (std::error_code absent; needs_key(deployment) && fs::is_other(deployment.key, absent)) {
+      fail("{}: each task reads the key for itself, so it can't come through a pipe; give --key a regular file",
+           deployment.key.string());
+    }
     read_key(deployment.key);  // A bad key is reported once, here, rather than by every task.
   } else if (needs_key(deployment)) {
     write_new_key(directory / "job.key");

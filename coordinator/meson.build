@@ -24,6 +24,8 @@ library_sources += files(
   'process.cpp',
   'run_events.cpp',
   'run_files.cpp',
+  'run_locks.cpp',
+  'run_paths.cpp',
   'run_record.cpp',
   'specs.cpp',
   'steward.cpp',

@@ -10,6 +10,7 @@
 #include "actors/outcome.hpp"
 #include "coordinator/assignment.hpp"
 #include "coordinator/log.hpp"
+#include "coordinator/run_paths.hpp"
 #include "formats/files.hpp"
 #include "formats/manifest.hpp"
 #include "formats/run_directory.hpp"
@@ -67,7 +68,7 @@ NewRun::~NewRun() {
   if (std::uncaught_exceptions() == exceptions_) return;
   attempt([this] {
     if (!list_checkpoints(path_).empty() || std::ranges::any_of(list_without_manifest(path_), has_lost_its_manifest)) {
-      Log({}, "").say(fmt::format("what was saved is in {0}; --run-dir {0} resumes from there", path_.string()));
+      Log({}, "").say(fmt::format("what was saved is in {0}; --run-dir {0} resumes from there", shown(path_).string()));
       return;
     }
     fs::remove_all(path_);

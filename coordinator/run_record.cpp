@@ -6,8 +6,10 @@
 #include <array>
 #include <charconv>
 #include <ranges>
+#include <set>
 #include <tensact/formats/checkpoint.hpp>
 
+#include "actors/outcome.hpp"
 #include "coordinator/identity.hpp"
 #include "coordinator/json_file.hpp"
 #include "coordinator/protocol/settings.hpp"
@@ -141,6 +143,34 @@ std::optional<TrainingState> newest_state(const std::vector<fs::path>& checkpoin
   return std::nullopt;
 }
 
+bool says_what_is_best(const TrainingOptions& options) {
+  const auto setting = options.settings.find("keep-best");
+  return !options.checkpoints->keep_best().empty() ||
+         (setting != options.settings.end() && setting->second.value == "none");
+}
+
+/// The lowest loss, and both ends of each score.
+std::vector<std::int64_t> steps_with_extreme_metrics(const fs::path& run_dir) {
+  std::map<fs::path, std::int64_t> step_of;
+  std::set<std::string> rankings{"min:loss"};
+  for (const fs::path& checkpoint : list_checkpoints(run_dir)) {
+    attempt([&] {
+      const TrainingState state = CheckpointReader(checkpoint).training().value();
+      step_of[checkpoint] = state.step;
+      for (const auto& [name, value] : state.metrics) {
+        if (name != "loss") rankings.insert({"min:" + name, "max:" + name});
+      }
+    });
+  }
+  std::set<std::int64_t> steps;
+  for (const std::string& by : rankings) {
+    if (const std::vector<fs::path> ranked = rank_checkpoints(run_dir, by); !ranked.empty()) {
+      steps.insert(step_of.at(ranked.front()));
+    }
+  }
+  return {steps.begin(), steps.end()};
+}
+
 }  // namespace
 
 void require_no_foreign_files(const fs::path& run_dir) {
@@ -156,6 +186,12 @@ void require_no_foreign_files(const fs::path& run_dir) {
 bool is_finished(const TrainingState& state, const TrainingOptions& options) {
   const std::int64_t epoch = state.open_batches.empty() ? state.epoch : state.open_batches.front().first;
   return (options.steps && state.step >= *options.steps) || (options.epochs && epoch >= *options.epochs);
+}
+
+void forget_settings(const fs::path& run_dir) {
+  Json record = read_json_file(run_dir / run_record_name, [](const Json& stored) { return stored; });
+  record["settings"] = Json::object();
+  write_json_file(run_dir / run_record_name, record, Durability::synced);
 }
 
 RunRecord::RunRecord(const Model& model, const TrainingOptions& options, const Replication& replication)
@@ -195,14 +231,37 @@ void RunRecord::require_same_job(const fs::path& run_dir) const {
                  [&](const Json& stored) { require_same(run_dir, stored, Json::parse(text_)); });
 }
 
-std::vector<std::string> RunRecord::update(const fs::path& run_dir) const {
+std::vector<std::int64_t> RunRecord::possibly_best(const fs::path& run_dir) const {
+  if (says_what_is_best(options_)) return {};
   return read_json_file(run_dir / run_record_name, [&](const Json& stored) {
+    return stored.contains("settings") ? stored.value("possibly_best", std::vector<std::int64_t>())
+                                       : steps_with_extreme_metrics(run_dir);
+  });
+}
+
+std::vector<std::string> RunRecord::news(const fs::path& run_dir,
+                                         const std::vector<std::int64_t>& possibly_best) const {
+  return read_json_file(run_dir / run_record_name, [&](const Json& stored) {
+    std::vector<std::string> lines = changed_settings(stored, Json::parse(text_), options_);
+    for (std::string& line : lines) line.insert(0, "from here on, ");
+    if (stored.contains("settings")) return lines;
+    lines.emplace_back(
+        "this run has recorded no settings but its seed and batch size, so those that you leave out, such as "
+        "--learning-rate and --keep-best, take their defaults");
+    for (const std::int64_t step : possibly_best) {
+      lines.push_back(fmt::format("step {} may have been its best, and stays until you give --keep-best", step));
+    }
+    return lines;
+  });
+}
+
+void RunRecord::update(const fs::path& run_dir, const std::vector<std::int64_t>& possibly_best) const {
+  read_json_file(run_dir / run_record_name, [&](const Json& stored) {
     Json wanted = Json::parse(text_);
-    std::vector<std::string> changes = changed_settings(stored, wanted, options_);
-    if (wanted.at("keep_best") == Json("")) wanted["keep_best"] = stored.value("keep_best", "");
+    if (!says_what_is_best(options_)) wanted["keep_best"] = stored.value("keep_best", "");
     if (wanted.at("batches_per_step") == 0) wanted["batches_per_step"] = stored.at("batches_per_step");
+    if (!possibly_best.empty()) wanted["possibly_best"] = possibly_best;
     if (wanted != stored) write_json_file(run_dir / run_record_name, wanted, Durability::synced);
-    return changes;
   });
 }
 
@@ -211,8 +270,9 @@ std::vector<std::string> RunRecord::update(const fs::path& run_dir) const {
 std::map<std::string, std::string> read_run_settings(const std::filesystem::path& run_dir) {
   using namespace detail;
   if (!is_output(run_dir / run_record_name, record_output)) return {};
-  return read_json_file(run_dir / run_record_name, [](const Json& stored) {
+  return read_json_file(run_dir / run_record_name, [&](const Json& stored) {
     auto settings = stored.value("settings", std::map<std::string, std::string>());
+    if (settings.empty() && list_checkpoints(run_dir).empty()) return settings;
     settings["seed"] = stored.at("seed").dump();
     settings["batch-size"] = stored.at("batch_size").dump();
     return settings;

@@ -1,6 +1,7 @@
 // run.json: which job a run directory is for, and the settings that it was last trained with.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <tensact/coordinator/training.hpp>
@@ -18,6 +19,9 @@ void require_no_foreign_files(const std::filesystem::path& run_dir);
 /// Whether a job with these options has no batch left to train on.
 bool is_finished(const TrainingState& state, const TrainingOptions& options);
 
+/// For a run without a checkpoint: `read_run_settings` then finds none.
+void forget_settings(const std::filesystem::path& run_dir);
+
 /// What one job would record.
 class RunRecord {
  public:
@@ -29,8 +33,14 @@ class RunRecord {
   void adopt(const std::filesystem::path& run_dir, Replication& replication) const;
   /// Refuses any other job than the recorded one, with or without a checkpoint.
   void require_same_job(const std::filesystem::path& run_dir) const;
-  /// For a job that goes on training. Returns a sentence for each setting that has changed.
-  std::vector<std::string> update(const std::filesystem::path& run_dir) const;
+  /// A record without settings does not say whether its run kept a best checkpoint. These are the steps of those that
+  /// may have been it. They stay until a job says what is best.
+  std::vector<std::int64_t> possibly_best(const std::filesystem::path& run_dir) const;
+  /// For a job that goes on training: a line for each way in which it differs from the record.
+  std::vector<std::string> news(const std::filesystem::path& run_dir,
+                                const std::vector<std::int64_t>& possibly_best) const;
+  /// Once that job has saved.
+  void update(const std::filesystem::path& run_dir, const std::vector<std::int64_t>& possibly_best) const;
 
  private:
   const TrainingOptions& options_;

@@ -1,13 +1,18 @@
 #include "coordinator/steward.hpp"
 
+#include <cerrno>
+#include <cmath>
+#include <cstdlib>
 #include <ranges>
 #include <tensact/formats/checkpoint.hpp>
 
 #include "actors/checkpoint_ops.hpp"
 #include "actors/state_kernels.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_paths.hpp"
 #include "formats/files.hpp"
 #include "formats/run_directory.hpp"
+#include "formats/stored_checkpoint.hpp"
 
 namespace tensact::detail {
 namespace {
@@ -44,6 +49,16 @@ Steward::Position position_in(const fs::path& checkpoint, std::int64_t per_epoch
   for (const auto& [epoch, batch] : state->open_batches) position.progress.open_batches.push_back(global(epoch, batch));
   if (const auto loss = state->metrics.find("loss"); loss != state->metrics.end()) position.loss = loss->second;
   return position;
+}
+
+/// The name that its run was given, or else the one that its slots have.
+std::string optimizer_of(const fs::path& run_dir, const fs::path& checkpoint) {
+  if (const auto settings = read_run_settings(run_dir); settings.contains("optimizer")) return settings.at("optimizer");
+  const CheckpointReader reader(checkpoint);
+  for (const CheckpointReader::Entry& variable : reader.variables()) {
+    if (!variable.slots.empty()) return variable.slots[0].substr(0, variable.slots[0].find('/'));
+  }
+  return "sgd, or another that has no state";
 }
 
 /// Lets a user's `Executor` see the job's variables.
@@ -100,6 +115,10 @@ Steward::Position Steward::restore(protocol::Generation generation, const std::v
     require_no_lost_manifests(run_dir_);
     store_.clear_unfinished();
     if (std::optional<Position> position = restore_newest(stop)) return std::move(*position);
+    if (has_manifest(run_dir_)) {
+      shell_.log.say(fmt::format("the checkpoint in {} itself is not of this run, which starts from initial values",
+                                 shown(run_dir_).string()));
+    }
   }
   run(directory_, ".", {}, stop);  // It computes nothing, but once it is over, each holder knows its shards.
   return {};
@@ -113,12 +132,19 @@ std::optional<Steward::Position> Steward::restore_newest(const std::stop_token& 
       Position position = position_in(checkpoint, workload_.batches_per_epoch());
       run(restore_, checkpoint, {}, stop);
       for (const fs::path& path : damaged) store_.set_aside(path);
-      shell_.log.say(fmt::format("restored step {} from {}", position.progress.step, checkpoint.string()));
+      shell_.log.say(fmt::format("restored step {} from {}", position.progress.step, shown(checkpoint).string()));
       store_.resume_from(checkpoint, stored_form(position, workload_.batches_per_epoch()));
       return position;
     } catch (const DataLoss& error) {
       shell_.log.say(fmt::format("skipping a damaged checkpoint: {}", error.what()));
       damaged.push_back(checkpoint);
+    } catch (const InvalidArgument& error) {
+      // By its text, since it comes from the task that holds the variable.
+      const std::string_view text = error.what();
+      const std::size_t slot = text.find("has no slot");
+      if (slot == std::string_view::npos) throw;
+      fail("{}: this run's optimizer is {}, so its checkpoint {}; resume with that one, or choose another --run-dir",
+           shown(run_dir_).string(), optimizer_of(run_dir_, checkpoint), text.substr(slot, text.rfind(';') - slot));
     }
   }
   if (damaged.empty()) return std::nullopt;
@@ -160,6 +186,12 @@ Steward::Saved Steward::save(protocol::SnapshotId snapshot, const Position& posi
     if (job_.model.evaluate && from_user(attempt([this] { return store_.wants_scores(); }))) {
       saved.scores = from_user(score(checkpoint));
       state.metrics.insert(saved.scores.begin(), saved.scores.end());
+      const std::string by = job_.options.checkpoints->keep_best();
+      const auto best = state.metrics.find(by.substr(by.find(':') + 1));
+      const bool is_unranked = !by.empty() && (best == state.metrics.end() || std::isnan(best->second));
+      if (is_unranked && !std::exchange(has_warned_of_score_, true)) {
+        shell_.log.say(fmt::format("warning: step {} has no number for {}, so it can't be the best", state.step, by));
+      }
       store_.with_room([&] { store_.commit(checkpoint, receipts, state); });
     }
     const std::vector<SavedCheckpoint> all = store_.readable();
@@ -177,6 +209,30 @@ Outcome<Metrics> Steward::score(const fs::path& checkpoint) const {
   for (const Variable& variable : graph_.variables()) names.push_back(variable.name());
   executor.restore(checkpoint, names);
   return attempt([&] { return job_.model.evaluate(executor); });
+}
+
+bool Steward::rescues() const {
+  if (job_.options.settings.contains(no_run_dir_setting)) return false;
+  return run_dir_.empty() ? !job_.options.deployment : kind_ == RunDirectory::temporary;
+}
+
+Metrics Steward::conclude(const Position& position, const std::optional<std::string>& error,
+                          const std::stop_token& stop) {
+  Outcome<Metrics> metrics = attempt([&] { return error ? throw Error(*error) : evaluate(stop); });
+  const Failure* failure = metrics.failure();
+  if (failure == nullptr || is_passing(*failure) || !rescues() || position.progress.step == 0) return metrics.take();
+  Outcome<fs::path> kept = attempt([&] { return rescue(position, stop); });
+  if (const Failure* unsaved = kept.failure()) fail<Error>("{}; then {}", failure->message, unsaved->message);
+  fail<Error>("{}; the weights of step {} are kept in {}", failure->message, position.progress.step,
+              kept.take().string());
+}
+
+fs::path Steward::rescue(const Position& position, const std::stop_token& stop) {
+  std::string directory = fs::absolute(fs::temp_directory_path() / "tensact-checkpoint-XXXXXX");
+  if (::mkdtemp(directory.data()) == nullptr) fail_on_file(directory, "create the directory", errno);
+  commit_checkpoint(directory, receipts_in(run(write_files_, directory, {}, stop)[0]),
+                    stored_form(position, workload_.batches_per_epoch()));
+  return directory;
 }
 
 Metrics Steward::evaluate(const std::stop_token& stop) {

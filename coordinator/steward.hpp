@@ -38,9 +38,17 @@ class Steward {
   /// one that `is_last`.
   Saved save(protocol::SnapshotId snapshot, const Position& position, bool is_last, const std::stop_token& stop);
   bool notice_vanished_checkpoint() { return store_.notice_vanished(); }
-  Metrics evaluate(const std::stop_token& stop);
+  /// Evaluates the model, unless the job is ending for an `error`. Where it `rescues`, the weights outlive an error.
+  Metrics conclude(const Position& position, const std::optional<std::string>& error, const std::stop_token& stop);
+  /// Whether the job has no run directory, without having been told to keep nothing, and is all on this machine.
+  bool rescues() const;
+  /// For a job that has ended.
+  const CheckpointStore& store() const { return store_; }
 
  private:
+  Metrics evaluate(const std::stop_token& stop);
+  /// Saves to a new temporary directory, which is left to the user. Returns its path.
+  std::filesystem::path rescue(const Position& position, const std::stop_token& stop);
   std::vector<Tensor> run(const Value& fetch, const std::filesystem::path& directory, const RunSettings& settings,
                           const std::stop_token& stop);
   std::optional<Position> restore_newest(const std::stop_token& stop);
@@ -62,6 +70,7 @@ class Steward {
   Topology topology_;
   std::shared_ptr<Runtime> runtime_;
   std::optional<Session> session_;
+  bool has_warned_of_score_ = false;
 };
 
 }  // namespace tensact::detail

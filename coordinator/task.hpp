@@ -49,6 +49,11 @@ inline bool is_passing(const Failure& failure) {
   return failure.kind == Failure::Kind::unavailable || failure.kind == Failure::Kind::cancelled;
 }
 
+/// A failed attempt's writes were held back, so the weights are sound, unless they have made a number not finite.
+inline bool leaves_sound_weights(const Failure& failure) {
+  return failure.message.find("first appears here") == std::string::npos;
+}
+
 class TaskShell {
  public:
   /// `on_error` runs as an event, and gets what an event or a chore has thrown.

@@ -15,6 +15,8 @@
 #include "coordinator/private_directory.hpp"
 #include "coordinator/process.hpp"
 #include "coordinator/run_files.hpp"
+#include "coordinator/run_locks.hpp"
+#include "coordinator/run_paths.hpp"
 #include "coordinator/run_record.hpp"
 #include "deploy/model_files.hpp"
 
@@ -64,13 +66,12 @@ void check(const Model& model, const TrainingOptions& options, const Replication
   }
 }
 
-std::optional<FileLock> take_run_directory(FileLock (*lock)(const std::filesystem::path&), JobContext& job) {
-  if (job.options.run_dir.empty()) return std::nullopt;
+void take_run_directory(FileLock (*lock)(const std::filesystem::path&), JobContext& job, RunLocks& locks) {
+  if (job.options.run_dir.empty()) return;
   require_no_foreign_files(job.options.run_dir);
-  FileLock held = lock(job.options.run_dir);
+  locks.keep(lock(job.options.run_dir), job.options.run_dir / (lock == lock_for_job ? job_lock_name : chief_lock_name));
   RunRecord(job.model, job.options, job.replication).adopt(job.options.run_dir, job.replication);
   if (lock == lock_for_job) record_inference_graph(job.options.run_dir, job.model.signature, job.model.loss);
-  return held;
 }
 
 std::shared_ptr<Scheduler> scheduler_for(const JobContext& job) {
@@ -95,8 +96,9 @@ void report_device_use(const JobContext& job) {
 
 /// The chief and one worker that holds the shards, as in a cluster, but on one pool and without sockets.
 TrainingResult train_in_this_process(JobContext job) {
-  const auto job_lock = take_run_directory(lock_for_job, job);
-  const auto chief_lock = take_run_directory(lock_for_chief, job);
+  RunLocks locks;
+  take_run_directory(lock_for_job, job, locks);
+  take_run_directory(lock_for_chief, job, locks);
   if (job.model.prepare) job.model.prepare();
   const Signals signals({SIGINT, SIGTERM});
   job.meeting.self = {protocol::Role::worker, 0};
@@ -104,7 +106,7 @@ TrainingResult train_in_this_process(JobContext job) {
   Network worker_network(scheduler_for(job), job.meeting.self.text());
   Network::pair(chief_network, worker_network);
   job.meeting.find_chief = [&] { return Sighting{chief_network.self().address}; };
-  ChiefTask chief(chief_network, job, RunDirectory::lasting);
+  ChiefTask chief(chief_network, job, RunDirectory::lasting, locks);
   MemberTask worker(worker_network, job);
   chief.start();
   worker.start(false);
@@ -118,9 +120,10 @@ TrainingResult train_in_this_process(JobContext job) {
 
 TrainingResult be_chief(JobContext job, RunDirectory kind) {
   const bool lasts = kind == RunDirectory::lasting;
-  const auto chief_lock = job.term || !lasts ? std::nullopt : take_run_directory(lock_for_chief, job);
+  RunLocks locks;
+  if (!job.term && lasts) take_run_directory(lock_for_chief, job, locks);
   Network network(scheduler_for(job), job.meeting.self.text(), job.meeting.endpoint);
-  ChiefTask chief(network, job, kind);
+  ChiefTask chief(network, job, kind, locks);
   job.meeting.announce(network.self().address, lasts ? job.fenced_run_dir() : "");
   chief.start();
   return chief.wait();
@@ -151,7 +154,11 @@ protocol::Outcome be_member(const JobContext& job) {
       write_job_result(directory, be_chief(job, kind));
     }
   } catch (...) {
-    write_job_result(directory, Failure::current());
+    const Failure failure = Failure::current();
+    if (attempt([&] { write_job_result(directory, failure); }).failure() != nullptr) {
+      Log({}, "").say(job.meeting.self.text() + ": " + failure.message);
+      status = 1;
+    }
   }
   std::exit(status);
 }
@@ -192,15 +199,39 @@ TrainingResult take_part(JobContext job, TrainingOptions& options, bool is_task)
   std::optional<NewRun> new_run;
   if (wants_new) options.run_dir = new_run.emplace(options.new_run_dir).path();
   if (!options.deployment) return train_in_this_process(std::move(job));
-  const auto job_lock = take_run_directory(lock_for_job, job);
-  return launch(*options.deployment, job.replication, options.run_dir);
+  RunLocks locks;
+  take_run_directory(lock_for_job, job, locks);
+  return launch(*options.deployment, job.replication, options.run_dir, locks);
 }
+
+/// The tasks read the same relative paths as their launcher did, so they start where it was, even if `begin` moves it.
+class WorkingDirectory {
+ public:
+  explicit WorkingDirectory(const std::filesystem::path& path) : before_(std::filesystem::current_path(gone_)) {
+    std::filesystem::current_path(path, gone_);
+  }
+  WorkingDirectory(const WorkingDirectory&) = delete;
+  WorkingDirectory& operator=(const WorkingDirectory&) = delete;
+  ~WorkingDirectory() { std::filesystem::current_path(before_, gone_); }
+
+ private:
+  std::error_code gone_;
+  std::filesystem::path before_;
+};
 
 TrainingResult train_with(const Model& model, TrainingOptions options) {
   const bool has_run_dir = !options.run_dir.empty() || !options.new_run_dir.empty();
   if (!options.checkpoints) options.checkpoints = std::make_shared<DefaultCheckpoints>();
   if (!options.run_dir.empty()) options.new_run_dir.clear();
   if (!options.new_run_dir.empty()) options.run_dir = cluster_run_directory(options);
+  // The user's code may change the working directory.
+  const bool is_relative = (options.run_dir.empty() ? options.new_run_dir : options.run_dir).is_relative();
+  for (std::filesystem::path* path : {&options.run_dir, &options.new_run_dir, &options.trace}) {
+    if (!path->empty()) *path = std::filesystem::absolute(*path);
+  }
+  std::error_code gone;
+  const std::filesystem::path start = std::filesystem::current_path(gone);
+  if (!options.run_dir.empty()) require_place_for_run(options.run_dir);
   Replication replication = options.replication;
   if (!options.deployment) {
     if (replication.backup_workers != 0) fail("--backup-workers needs --workers");
@@ -218,10 +249,14 @@ TrainingResult train_with(const Model& model, TrainingOptions options) {
   std::optional<TraceFile> trace;
   const bool leads = !meeting || (meeting->launcher_directory.empty() && !meeting->self.role);
   if (leads && model.begin) model.begin();
+  if (leads) make_way_in_run(options.run_dir, options.trace);
   if (leads && !options.trace.empty()) trace.emplace(options.trace);
+  std::optional<WorkingDirectory> of_tasks;
+  if (!meeting && options.deployment) of_tasks.emplace(start);
 
   TrainingResult result = take_part(std::move(job), options, meeting.has_value());
-  if (has_run_dir) result.run_dir = options.run_dir;
+  of_tasks.reset();
+  if (has_run_dir) result.run_dir = is_relative ? shown(options.run_dir) : options.run_dir;
   return result;
 }
 

@@ -111,7 +111,7 @@ void WorkerPart::on_end(protocol::AttemptId attempt, const std::optional<Failure
     member_.worker().finished(attempt);
     return;
   }
-  if (!is_passing(*failure)) member_.fail(failure->message);
+  if (!is_passing(*failure)) member_.fail(failure->message, /*save_first=*/leaves_sound_weights(*failure));
   member_.worker().failed(attempt, failure->message);
 }
 

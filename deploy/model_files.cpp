@@ -11,7 +11,9 @@
 #include "formats/checkpoint_tools.hpp"
 #include "formats/manifest.hpp"
 #include "formats/output_kinds.hpp"
+#include "formats/run_directory.hpp"
 #include "formats/safetensors.hpp"
+#include "formats/stored_checkpoint.hpp"
 #include "ops/failure.hpp"
 #include "ops/sparse/ids.hpp"
 
@@ -293,9 +295,18 @@ RunExport export_run(const std::filesystem::path& source, const std::filesystem:
     remove_graph(model_dir / graph_name);
   }
   for (const std::string& damage : result.weights.skipped) result.notes.push_back("skipped a checkpoint: " + damage);
-  if (const ExportResult& weights = result.weights; !weights.best_by.empty()) {
-    result.notes.push_back(fmt::format("{} is the run's best checkpoint, by {}; --last exports the newest",
-                                       weights.checkpoint.filename().string(), weights.best_by));
+  const ExportResult& weights = result.weights;
+  const std::string step = weights.checkpoint.filename();
+  const bool of_run = weights.checkpoint != source;
+  if (!weights.best_by.empty()) {
+    const char* rank = weights.skipped.empty() ? "the run's best checkpoint" : "the best of the undamaged checkpoints";
+    result.notes.push_back(fmt::format("{} is {}, by {}; --last exports the newest", step, rank, weights.best_by));
+  } else if (const std::string by = of_run && !options.last ? read_keep_best(source) : ""; !by.empty()) {
+    result.notes.push_back(fmt::format("no whole checkpoint has a number for {}, so this is the newest, {}", by, step));
+  }
+  if (of_run && has_manifest(source)) {
+    result.notes.push_back(
+        fmt::format("this is the run's {}, and not the checkpoint that was saved to {} itself", step, source.string()));
   }
   if (!result.has_graph) {
     result.notes.emplace_back(

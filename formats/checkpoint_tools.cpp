@@ -25,17 +25,37 @@ using detail::StoredCheckpoint;
 
 constexpr const char* weights_name = "model.safetensors";
 
-/// The checkpoint at `path`, or those of the run there, newest first. There is at least one.
+/// The checkpoints of the run at `path`, newest first, or else the one that is `path` itself. There is at least one.
 std::vector<std::filesystem::path> checkpoints_at(const std::filesystem::path& path) {
   detail::open_directory(path);  // If this fails, it has the best explanation.
-  if (detail::has_manifest(path)) return {path};
   std::vector<std::filesystem::path> checkpoints = list_checkpoints(path);
+  if (checkpoints.empty() && detail::has_manifest(path)) return {path};
   if (checkpoints.empty()) {
     fail("{}: no finished checkpoint: there is no {} here or in checkpoints/step-*", path.string(),
          detail::manifest_name);
   }
   std::ranges::reverse(checkpoints);
   return checkpoints;
+}
+
+/// Without its manifest, any checkpoint may have been the best. Returns what is wrong with each.
+std::vector<std::string> take_out_unreadable(const std::filesystem::path& run_dir,
+                                             std::vector<std::filesystem::path>& checkpoints) {
+  std::vector<std::string> damage;
+  std::erase_if(checkpoints, [&](const std::filesystem::path& path) {
+    try {
+      const StoredCheckpoint readable(path);
+      return false;
+    } catch (const DataLoss& error) {
+      damage.emplace_back(error.what());
+      return true;
+    }
+  });
+  for (const std::filesystem::path& path : detail::list_without_manifest(run_dir)) {
+    if (!detail::has_lost_its_manifest(path)) continue;
+    damage.push_back((path / detail::manifest_name).string() + ": the file is missing");
+  }
+  return damage;
 }
 
 /// For a growing table, with the rows that it has.
@@ -186,11 +206,12 @@ ExportResult detail::export_needed_weights(const std::filesystem::path& source, 
                                            const std::function<bool(const std::string&)>& needed) {
   std::vector<std::filesystem::path> candidates = checkpoints_at(source);
   require_replaceable_weights(model_dir);
-  const std::string keep_best = options.last || has_manifest(source) ? "" : read_keep_best(source);
+  const std::string keep_best = options.last || candidates.front() == source ? "" : read_keep_best(source);
   const std::vector<std::filesystem::path> ranked = rank_checkpoints(source, keep_best);
   const auto rank_of = [&](const std::filesystem::path& path) { return std::ranges::find(ranked, path); };
   std::ranges::stable_sort(candidates, {}, rank_of);
   std::vector<std::string> skipped;
+  if (!keep_best.empty()) skipped = take_out_unreadable(source, candidates);
   for (const std::filesystem::path& path : candidates) {
     std::optional<StoredCheckpoint> checkpoint;
     try {

@@ -30,7 +30,7 @@ ExitStatus run_job(const detail::JobPlan& plan) {
   const detail::JobFlags& flags = plan.flags;
   const Model model = plan.model();
   detail::Progress progress(model, flags.training);
-  detail::History history(flags.history);
+  detail::History history(flags.history, flags.training.run_dir);
   TrainingOptions options = flags.training;
   std::string kept = flags.kept;
   options.on_step = [&](const Step& step) {

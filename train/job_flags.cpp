@@ -113,11 +113,12 @@ void add_checkpoint_flags(FlagParser& parser, JobFlags& flags) {
   parser.number<std::int64_t>("--keep-last", "K", "How many of the newest checkpoints to keep (3)", schedule.keep_last,
                               1);
   parser.text("--keep-best", "min:METRIC|max:METRIC",
-              "Also keep the best checkpoint, as by min:loss or max:test_accuracy",
+              "Also keep the best checkpoint, as by min:loss or max:test_accuracy (none)",
               [&schedule](const std::string& given) {
+                if (given == "none") return;
                 schedule.higher_is_better = given.starts_with("max:");
                 if (given.size() <= 4 || !(schedule.higher_is_better || given.starts_with("min:"))) {
-                  refuse("expected min:METRIC or max:METRIC, not '{}'", given);
+                  refuse("expected min:METRIC or max:METRIC, or none, not '{}'", given);
                 }
                 schedule.keep_best = given.substr(4);
               });
@@ -218,6 +219,7 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
     flags.training.new_run_dir = "runs" / std::filesystem::path(job).filename();
   }
   flags.training.settings = settings.of(parser);
+  if (flags.no_run_dir) flags.training.settings["no-run-dir"] = {"true"};
 
   const auto any_given = [&](std::initializer_list<const char*> names) {
     return std::ranges::any_of(names, [&](const char* name) { return parser.given(name); });
@@ -230,6 +232,13 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
   flags.default_length = !flags.training.epochs && !flags.training.steps;
   if (flags.default_length) flags.training.epochs = defaults.epochs;
   refuse_flags_without_effect(parser, flags, defaults);
+  if (!flags.history.empty() && !flags.training.trace.empty()) {
+    std::error_code ignored;
+    const auto resolved = [&](const std::filesystem::path& path) { return weakly_canonical(absolute(path), ignored); };
+    if (resolved(flags.history) == resolved(flags.training.trace)) {
+      refuse("{}: --history and --trace each need a file of their own", flags.history.string());
+    }
+  }
   flags.training.checkpoints =
       defaults.checkpoints ? defaults.checkpoints : std::make_shared<StandardCheckpoints>(flags.schedule);
   return flags;

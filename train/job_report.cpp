@@ -5,6 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <tensact/formats/outputs.hpp>
+#include <utility>
 
 #include "train/refuse.hpp"
 
@@ -32,14 +33,28 @@ std::int64_t variable_bytes(const Graph& graph) {
 
 }  // namespace
 
-History::History(std::filesystem::path path) : path_(std::move(path)) {
+History::History(std::filesystem::path path, const std::filesystem::path& run_dir) : path_(std::move(path)) {
   if (path_.empty()) return;
+  path_ = std::filesystem::absolute(path_);  // The user's code may change the working directory.
+  if (std::error_code absent; !run_dir.empty() && !exists(path_.parent_path(), absent)) {
+    const std::filesystem::path inside =
+        path_.lexically_normal().lexically_relative(absolute(run_dir).lexically_normal());
+    awaits_folder_ = !inside.empty() && *inside.begin() != "..";
+  }
+  if (!awaits_folder_) open();
+}
+
+void History::open() {
   if (!is_stream(path_)) require_replaceable(path_, history_output);
   file_.open(path_, std::ios::app);
   if (!file_) refuse("{}: can't write the history: {}", path_.string(), std::strerror(errno));
 }
 
 void History::add(const Step& step) {
+  if (std::exchange(awaits_folder_, false)) {
+    create_directories(path_.parent_path());
+    open();
+  }
   if (!file_.is_open()) return;
   if (step.generation == 1 && step.number == 1 && !is_stream(path_) && std::filesystem::is_regular_file(path_)) {
     std::filesystem::resize_file(path_, 0);

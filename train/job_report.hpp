@@ -11,14 +11,18 @@ namespace tensact::detail {
 /// one, adds to it. A line replaces those before it that have the same or a later step.
 class History {
  public:
-  /// Throws if the file can't be written, or holds something else. An empty path makes it do nothing.
-  explicit History(std::filesystem::path path);
+  /// Throws if the file can't be written, or holds something else. An empty path makes it do nothing. In a folder of
+  /// the run that is not there yet, the file is opened at the first step.
+  History(std::filesystem::path path, const std::filesystem::path& run_dir);
 
   void add(const Step& step);
 
  private:
+  void open();
+
   std::filesystem::path path_;
   std::ofstream file_;
+  bool awaits_folder_ = false;
 };
 
 void print_result(const TrainingResult& result, const Graph& graph, bool as_json);

@@ -101,7 +101,10 @@ Model JobPlan::model() const {
   if (!best.empty() && best != "loss" && !metrics.contains(best)) {
     std::string names = "loss";
     for (const auto& [name, value] : metrics) names += ", " + name;
-    refuse("--keep-best: this job has no metric '{}'; it has {}", best, names);
+    refuse("--keep-best: this job has no metric '{}'; it has {}; --keep-best none does without", best, names);
+  }
+  if (!best.empty() && best != "loss" && dataset->size(Split::test) == 0) {
+    refuse("--keep-best: there are no test examples to measure '{}' on; hold some out, or say min:loss or none", best);
   }
   const std::int64_t examples = dataset->size(Split::train);
   const auto shuffled_batch = [this, examples](std::int64_t epoch, std::int64_t batch) {

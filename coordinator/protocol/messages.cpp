@@ -20,9 +20,8 @@ std::string seconds_text(Duration duration) {
 
 std::string divergence_text(const std::string& when, const std::string& what) {
   return fmt::format(
-      "training diverged {}: {} is not finite. Earlier checkpoints are kept. Try a lower learning rate or clipping the "
-      "gradients, and look for extreme values in the data; --check-numerics names the op that makes the first NaN or "
-      "infinity",
+      "training diverged {}: {} is not finite. Try a lower learning rate or clipping the gradients, and look for "
+      "extreme values in the data; --check-numerics names the op that makes the first NaN or infinity",
       when, what);
 }
 

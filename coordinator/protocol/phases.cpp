@@ -110,9 +110,10 @@ void Coordinator::Impl::saved(SnapshotId snapshot) {
 void Coordinator::Impl::save_failed(SnapshotId snapshot, const std::string& text, bool retryable, Time now) {
   if (!save_ || save_->snapshot != snapshot) return;
   const std::string news = fmt::format("step {} was not saved: {}", save_->step, text);
+  const bool last_save_repeats_it = phase_ == Phase::draining && !divergence_ && save_->step == sequencer_->step();
   end_save(snapshot);
   if (phase_ != Phase::saving) {
-    port_.log(news);
+    if (!last_save_repeats_it) port_.log(news);
     go_on_after_save();
   } else if (retryable) {
     recover(generation_, news, now);

@@ -1,6 +1,7 @@
 """Training until the end, in this process or on a cluster that repairs itself."""
 
 import atexit
+import json
 import os
 import sys
 import zlib
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, PathLike, as_view
 from ._datasets import ArrayDataset, Dataset, FileDataset, as_batch, shuffled_rows
 from ._deployment import signature_of
-from ._errors import InvalidArgument, refusal, sketch
+from ._errors import Error, InvalidArgument, refusal, sketch
 from ._executor import Executor, list_checkpoints
 from ._native import Handle, call
 from ._tasks import is_task, train_everywhere
@@ -25,6 +26,7 @@ __all__ = ["Step", "TrainingOptions", "TrainingResult", "train"]
 _SECONDS_BETWEEN_LINES = 2.0
 _DEFAULT_EPOCHS = 5
 _DEFAULT_BATCH_SIZE = 128
+_PLACES = ("run_dir", "trace")
 
 
 class Step(NamedTuple):
@@ -122,13 +124,17 @@ def _as_settings(given: Mapping[str, Any]) -> dict[str, str]:
     return {flag: str(v).lower() if isinstance(v, bool | np.bool_) else str(v) for flag, v in values.items()}
 
 
-def _schedule(every: int | str, best: str, metrics: Mapping[str, Value]) -> dict[str, Any]:
+def _schedule(every: int | str, best: str, metrics: Mapping[str, Value], *, best_is_recalled: bool) -> dict[str, Any]:
     steps, seconds = (0, call("parse_seconds", every)) if isinstance(every, str) else (every, 0)
     if not (steps > 0 or seconds > 0):
         raise refusal("train", f"checkpoint_every is a number of steps or a time such as '30s', not {every!r}")
     known = [f"{goal}:{name}" for name in ["loss", *[f"test_{name}" for name in metrics]] for goal in ("min", "max")]
+    best = "" if best == "none" else best
+    if best and best not in known and best_is_recalled:
+        remedy = "pass it in `metrics` again, or say keep_best='none'"
+        raise refusal("train", f"this run keeps its best checkpoint by {best}, a metric that this call lacks; {remedy}")
     if best and best not in known:
-        raise refusal("train", f"keep_best is one of {', '.join(known)}, not {best!r}")
+        raise refusal("train", f"keep_best is one of {', '.join(known)}, not {best!r}; 'none' keeps no best")
     return {
         "every_steps": steps,
         "every_seconds": seconds,
@@ -154,7 +160,10 @@ def _settled(options: TrainingOptions, batch_size: int | None, metrics: Mapping[
     named = bool(given.keys() & {"workers", "task", "cluster"})
     settled["from_environment"] = not named and bool(given.keys() & {"ps", "key", "insecure", "bind", "advertise"})
     settled["deployed"] = named or settled["from_environment"]
-    return settled | _schedule(settled["checkpoint_every"], settled["keep_best"], metrics)
+    # The user's code may change the working directory.
+    settled |= {name: os.fspath(Path(os.fsdecode(settled[name])).absolute()) for name in _PLACES if settled[name]}
+    recalled = options.get("keep_best") is None
+    return settled | _schedule(settled["checkpoint_every"], settled["keep_best"], metrics, best_is_recalled=recalled)
 
 
 def _arrays_for(inputs: Sequence[Value], data: Mapping[Value, ArrayLike]) -> list[Array]:
@@ -168,7 +177,7 @@ def _bind(
 ) -> tuple[Dataset, list[Value]]:
     """The dataset, and the value that each of its columns feeds."""
     if isinstance(data, Mapping) and inputs is None:
-        inputs = list(data)
+        inputs = sorted(data, key=lambda value: value._serial if isinstance(value, Value) else 0)
         data = ArrayDataset(_arrays_for(inputs, data), None if test is None else _arrays_for(inputs, test))
     elif not isinstance(data, Dataset) or inputs is None or test is not None:
         raise refusal("train", "the data is a dict from placeholders to arrays, or a Dataset with inputs and no `test`")
@@ -181,6 +190,17 @@ def _bind(
             examples = f"{np.dtype(column.dtype)}{list(column.shape)}"
             raise refusal("train", f"{value._spec()} can't take batches of {examples} examples; use astype or reshape")
     return data, list(inputs)
+
+
+def _fingerprint(dataset: Dataset, inputs: list[Value], data: object, run_dir: str | None) -> str:
+    """A run may have recorded its arrays in the order of their dict, rather than in that of their placeholders."""
+    order = [[id(value) for value in inputs].index(id(key)) for key in data] if isinstance(data, Mapping) else []
+    if run_dir and order != sorted(order) and isinstance(dataset, ArrayDataset) and call("read_run_settings", run_dir):
+        recorded = json.loads(Path(run_dir, "run.json").read_bytes())["data"]
+        train, test = ([dataset._splits[split][column] for column in order] for split in ("train", "test"))
+        if (as_given := ArrayDataset(train, test).fingerprint()).startswith(recorded):
+            return as_given
+    return dataset.fingerprint()
 
 
 class _Examples:
@@ -230,13 +250,42 @@ class _Observer:
         return verdict is None or bool(verdict)
 
 
-def _temporary_run_dir() -> str:
-    import shutil
-    import tempfile
+class _TemporaryRun:
+    """The run directory of a call that names none. It is removed at exit, unless it is all that a failure has left."""
 
-    directory, owner = tempfile.mkdtemp(prefix="tensact-run-"), os.getpid()
-    atexit.register(lambda: shutil.rmtree(directory, ignore_errors=True) if os.getpid() == owner else None)
-    return directory
+    def __init__(self) -> None:
+        self._path, self._owner = "", os.getpid()
+
+    def make(self) -> str:
+        import tempfile
+
+        self._path = tempfile.mkdtemp(prefix="tensact-run-")
+        atexit.register(self._remove)
+        return self._path
+
+    def _remove(self) -> None:
+        import shutil
+
+        if os.getpid() == self._owner:
+            shutil.rmtree(self._path, ignore_errors=True)
+
+    def keep_after(self, raised: BaseException) -> None:
+        if not self._path or not list_checkpoints(self._path):
+            return
+        atexit.unregister(self._remove)
+        where = f"what was saved is in {self._path}; run_dir={self._path!r} resumes from there"
+        print(where, file=sys.stderr)
+        if isinstance(raised, Error | KeyboardInterrupt):
+            raised.args = (f"{raised}; {where}".removeprefix("; "),)
+
+
+def _train(model: dict[str, Any], options: dict[str, Any]) -> Any:
+    try:
+        return call("train", model, options)
+    except Error as error:
+        if not isinstance(error.__cause__, SystemExit | KeyboardInterrupt):
+            raise
+        raise error.__cause__ from None
 
 
 def _check(loss: Value, metrics: Mapping[str, Value], data: Dataset) -> None:
@@ -271,7 +320,8 @@ def train(
 
     With a `run_dir`, it saves checkpoints and TensorBoard's events there, and the same call resumes, with the
     keywords that it leaves out as they were. Ctrl-C and SIGTERM save one more, and then raise `KeyboardInterrupt`. An
-    exception in `on_step` or in the dataset saves one more too.
+    exception in `on_step` or in the dataset saves one more too. Without a `run_dir`, that checkpoint is kept in a
+    temporary directory, which the exception names.
 
     With `workers`, each task runs this program again up to this call, and must build the same model on the same data.
     `on_step` then runs in the chief's process.
@@ -281,10 +331,11 @@ def train(
     dataset, values = _bind(data, inputs, test)
     _check(loss, wanted, dataset)
     examples = _Examples(dataset, values, training, settled["batch_size"], loss.graph.seed)
-    fingerprint = dataset.fingerprint()
+    fingerprint = _fingerprint(dataset, values, data, settled["run_dir"])
     identity = zlib.crc32(repr([fingerprint, examples.count, examples.seed, loss.graph.variables()]).encode())
     is_first_process = not (settled["task"] or settled["from_environment"] or settled["cluster"])
     place = call("place")
+    temporary = _TemporaryRun()
 
     def choose_options() -> dict[str, Any]:
         if progress and isinstance(dataset, FileDataset):
@@ -292,7 +343,8 @@ def train(
         if settled["run_dir"] is None and is_first_process:
             # In one process there is no task to lose, and only the last checkpoint is of use.
             schedule = {"keep_last": 1} if settled["deployed"] else {"every_steps": 0, "every_seconds": 0}
-            return settled | schedule | {"identity": identity, "run_dir": _temporary_run_dir()}
+            unnamed = settled["settings"] | {"no-run-dir": "true"}
+            return settled | schedule | {"identity": identity, "run_dir": temporary.make(), "settings": unnamed}
         return settled | {"identity": identity}
 
     def run(chosen: dict[str, Any]) -> list[Any]:
@@ -315,12 +367,16 @@ def train(
             "data_fingerprint": fingerprint,
             "signature": signature_of(outputs or {}, fixed={} if training is None else {training: False}, data=dataset),
         }
-        interrupted, *result = call("train", model, chosen | {"on_step": _Observer(examples.count, on_step, progress)})
+        interrupted, *result = _train(model, chosen | {"on_step": _Observer(examples.count, on_step, progress)})
         if interrupted:
-            advice = "the same call resumes" if settled["run_dir"] else "with a run_dir, it could be resumed"
-            raise KeyboardInterrupt(f"training was interrupted at step {result[0]}; {advice}")
+            advice = "; the same call resumes" if settled["run_dir"] else ""
+            raise KeyboardInterrupt(f"training was interrupted at step {result[0]}{advice}")
         saved = list_checkpoints(chosen["run_dir"]) if chosen["run_dir"] else []
-        return [*result, str(saved[-1].absolute()) if saved else None]
+        return [*result, next((str(path) for path in saved if path.name == f"step-{result[0]:09}"), None)]
 
-    *figures, checkpoint = train_everywhere("train", run, choose_options, settled["deployed"] and is_first_process)
+    try:
+        *figures, checkpoint = train_everywhere("train", run, choose_options, settled["deployed"] and is_first_process)
+    except BaseException as raised:
+        temporary.keep_after(raised)
+        raise
     return TrainingResult._make([*figures, checkpoint and Path(checkpoint)])

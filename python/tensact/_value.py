@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -20,6 +21,8 @@ __all__ = ["Value", "Variable"]
 
 Operand: TypeAlias = "Value | ArrayLike"
 
+_serials = itertools.count()
+
 
 class Value:
     """One output of one op. It has no elements until an `Executor` runs it.
@@ -32,6 +35,7 @@ class Value:
 
     def __init__(self, handle: Handle, graph: Graph) -> None:
         self._handle = handle
+        self._serial = next(_serials)
         dtype, shape = call("spec_of", handle)
         self.graph: Graph = graph
         self.dtype: DType = np.dtype(dtype)

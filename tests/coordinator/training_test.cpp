@@ -88,9 +88,10 @@ BOOST_AUTO_TEST_CASE(a_run_directory_of_version_1_resumes) {
 
 BOOST_AUTO_TEST_CASE(errors_in_the_users_functions_end_the_job_with_their_text) {
   const auto refuse_step = [](const Step& /*step*/) -> bool { throw std::runtime_error("no more steps"); };
-  check_error<Error>([&] { train(model, {.on_step = refuse_step}); }, {"no more steps"});
+  const std::filesystem::path run = scratch / "run";
+  check_error<Error>([&] { train(model, {.steps = 1, .run_dir = run, .on_step = refuse_step}); }, {"no more steps"});
   model.evaluate = [](Executor& /*executor*/) -> Metrics { throw std::runtime_error("no test data"); };
-  check_error<Error>([&] { train(model, {.steps = 1}); }, {"no test data"});
+  check_error<Error>([&] { train(model, {.steps = 2, .run_dir = run}); }, {"no test data"});
   model.feeds = [](std::int64_t /*epoch*/, std::int64_t /*batch*/) { return Feeds{}; };
   check_error<Error>([&] { train(model, {.steps = 1}); }, {"placeholder 'x'", "was not fed"});
 }
@@ -131,6 +132,29 @@ BOOST_AUTO_TEST_CASE(an_error_in_any_of_the_users_functions_comes_after_a_checkp
     const std::int64_t expected = steps / 3 * 15 + std::array{0, 3, 10}.at(steps % 3);
     BOOST_TEST(executor.run(seen).item() == expected);
   }
+}
+
+BOOST_AUTO_TEST_CASE(without_a_run_directory_the_weights_outlive_an_error) {
+  const auto seen_in_what_is_kept = [&](const TrainingOptions& options) {
+    std::string text;
+    try {
+      train(model, options);
+    } catch (const Error& error) {
+      text = error.what();
+    }
+    const std::string_view sign = "are kept in ";
+    BOOST_REQUIRE_MESSAGE(text.find(sign) != std::string::npos, text);
+    const std::filesystem::path kept = text.substr(text.find(sign) + sign.size());
+    Executor executor(graph);
+    executor.restore(kept);
+    std::filesystem::remove_all(kept);
+    return executor.run(seen).item();
+  };
+  // The batches add up to 3, 7 and 5.
+  const auto refuse_step = [](const Step& /*step*/) -> bool { throw std::runtime_error("no more steps"); };
+  BOOST_TEST(seen_in_what_is_kept({.steps = 1, .on_step = refuse_step}) == 3);
+  model.evaluate = [](Executor& /*executor*/) -> Metrics { throw std::runtime_error("no test data"); };
+  BOOST_TEST(seen_in_what_is_kept({.steps = 2}) == 10);
 }
 
 BOOST_AUTO_TEST_CASE(a_finished_run_says_so_and_refuses_another_optimizer) {

@@ -52,7 +52,14 @@ BOOST_AUTO_TEST_CASE(an_error_in_a_batch_ends_the_job_with_its_cause) {
   std::string labels = file_content(file);
   labels.back() = 77;
   set_file_content(file, labels);
-  check_refused(*this, flags(), 1, {"mlp.cpp:", "softmax_cross_entropy", "77", "worker:0"});
+  check_refused(*this, flags("alone"), 1, {"mlp.cpp:", "softmax_cross_entropy", "77", "worker:0"});
+  int number = 0;
+  for (const char* cluster : {"--ps 2", "--ps 0", "--ps 0 --device emulator"}) {
+    const std::string run = "run" + std::to_string(++number);
+    JobProcess job(*this, flags(run) + "--workers 2 " + cluster);
+    check_contains(job.expect(1).errors(), {"77"});
+    BOOST_TEST(!weights(run).empty());
+  }
   check_refused(*this, flags() + "--workers 2 --mode async", 1, {"mlp.cpp:", "77", "on worker:"});
   check_nothing_is_left();
 }
@@ -63,7 +70,7 @@ BOOST_AUTO_TEST_CASE(a_run_is_resumed_by_the_same_job_only) {
   check_refused(*this, flags() + "--seed 4", 2, {"another seed: 0, not 4"});
   check_refused(*this, flags() + "--batch-size 8 --workers 2", 2, {"another batch size: 16, not 8"});
   check_refused(*this, flags() + "--batches-per-step 3", 2, {"has 2 batches per step"});
-  check_refused(*this, flags() + "--optimizer rmsprop --steps 4", 1, {"rmsprop/mean_square"});
+  check_refused(*this, flags() + "--optimizer rmsprop --steps 4", 2, {"rmsprop/mean_square"});
 
   const std::string file = path("data/train-images-idx3-ubyte");
   std::string images = file_content(file);

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <tensact/coordinator/training.hpp>
 #include <tensact/formats/checkpoint.hpp>
 
 #include "formats/files.hpp"
@@ -103,9 +104,9 @@ BOOST_AUTO_TEST_CASE(a_run_directory_that_is_emptied_gets_a_new_checkpoint_and_i
   await_commits(1);
   fs::rename(path("run"), path("removed"));
   await("a new checkpoint", [this] { return !list_checkpoints(path("run")).empty(); });
-  for (const std::string name : {"/run.json", "/graph.json"}) {
-    BOOST_TEST(file_content(path("run") + name) == file_content(path("removed") + name));
-  }
+  BOOST_TEST(file_content(path("run/graph.json")) == file_content(path("removed/graph.json")));
+  await("its settings", [this] { return read_run_settings(path("run"))["checkpoint-every"] == "1h"; });
+  check_refused(*this, flags(), 2, {"another job is running"});
 }
 
 BOOST_AUTO_TEST_CASE(a_resume_keeps_the_settings_that_it_leaves_out) {
@@ -127,11 +128,50 @@ BOOST_AUTO_TEST_CASE(a_finished_run_refuses_other_settings_but_takes_them_with_m
   }
   JobProcess(*this, flags() + "--learning-rate 1e-3 --mode sync --threads 2").expect(0);  // The job's own.
   // A start that fails does not change what the run remembers.
-  check_refused(*this, flags() + "--steps 4 --optimizer rmsprop", 1, {"rmsprop/mean_square"});
+  check_refused(*this, flags() + "--steps 4 --optimizer rmsprop", 2, {"optimizer is adam", "rmsprop/mean_square"});
   JobProcess further(*this, flags() + "--steps 4 --learning-rate 0");
   check_contains(further.expect(0).errors(), {"from here on, --learning-rate is 0"});
   BOOST_TEST(JobProcess(*this, flags() + "--steps 5").expect(0).result("steps") == 5);
   BOOST_CHECK(weights() == before);
+}
+
+BOOST_AUTO_TEST_CASE(an_attempt_that_saves_nothing_is_not_remembered) {
+  const std::string diverges = "--steps 50 --learning-rate 1e30 ";
+  check_refused(*this, flags() + diverges + "--optimizer sgd --seed 3", 1, {"diverged", "No checkpoint was saved"});
+  JobProcess(*this, flags() + "--steps 3 --optimizer sgd").expect(0);
+  check_contains(JobProcess(*this, flags() + diverges).expect(1).errors(), {"goes on from step 3"});
+  JobProcess(*this, flags() + "--steps 6").expect(0);
+  BOOST_CHECK(weights() == reference_weights("--steps 6 --optimizer sgd"));
+}
+
+BOOST_AUTO_TEST_CASE(a_part_of_a_run_or_a_model_is_no_run_directory) {
+  JobProcess(*this, flags() + "--steps 2").expect(0);
+  for (const char* part : {"checkpoints", "checkpoints/step-000000002/", "checkpoints/step-000000001"}) {
+    check_refused(*this, bare() + "--run-dir run/" + part, 2, {"--run-dir run resumes"});
+  }
+  fs::copy(path("run/checkpoints"), path("copy"), fs::copy_options::recursive);
+  for (const char* copy : {"copy", "copy/step-000000002"}) {
+    check_refused(*this, bare() + "--run-dir " + copy, 2, {"is no run directory"});
+  }
+  export_run(path("run"), path("model"));
+  check_refused(*this, bare() + "--run-dir model", 2, {"an exported model"});
+}
+
+BOOST_AUTO_TEST_CASE(the_history_and_the_trace_may_be_in_a_new_run_but_not_in_one_file) {
+  const std::string job = fmt::format("--data {} --steps 2 --run-dir new ", path("data"));
+  check_refused(*this, job + "--history h --trace ./h", 2, {"a file of their own"});
+  check_refused(*this, job + "--trace new/run.json", 2, {"needs this name"});
+  JobProcess(*this, job + "--history new/steps --trace new/more/trace").expect(0);
+  BOOST_TEST(std::ranges::count(file_content(path("new/steps")), '\n') == 2);
+  BOOST_TEST(nlohmann::json::accept(file_content(path("new/more/trace"))));
+}
+
+BOOST_AUTO_TEST_CASE(flags_that_could_not_work_are_refused_once) {
+  JobProcess job(*this, bare() + "--workers 1 --transport tcp --key pipe", "mkfifo pipe;");
+  check_contains(job.expect(2).errors(), {"can't come through a pipe"});
+  set_file_content(path("t.csv"), "a,kind\n1,x\n2,y\n3,x\n4,y\n");
+  check_refused(*this, "--data t.csv --label kind --test-share 0 --keep-best max:test_accuracy", 2,
+                {"no test examples"});
 }
 
 BOOST_AUTO_TEST_CASE(files_of_other_programs_are_not_replaced) {
