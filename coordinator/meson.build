@@ -25,6 +25,7 @@ library_sources += files(
   'run_events.cpp',
   'run_files.cpp',
   'run_locks.cpp',
+  'run_names.cpp',
   'run_paths.cpp',
   'run_record.cpp',
   'specs.cpp',

@@ -16,6 +16,7 @@
 #include "coordinator/process.hpp"
 #include "coordinator/run_files.hpp"
 #include "coordinator/run_locks.hpp"
+#include "coordinator/run_names.hpp"
 #include "coordinator/run_paths.hpp"
 #include "coordinator/run_record.hpp"
 #include "deploy/model_files.hpp"
@@ -71,6 +72,7 @@ void take_run_directory(FileLock (*lock)(const std::filesystem::path&), JobConte
   require_no_foreign_files(job.options.run_dir);
   locks.keep(lock(job.options.run_dir), job.options.run_dir / (lock == lock_for_job ? job_lock_name : chief_lock_name));
   RunRecord(job.model, job.options, job.replication).adopt(job.options.run_dir, job.replication);
+  require_same_names(job.options.run_dir, job.model.signature);
   if (lock == lock_for_job) record_inference_graph(job.options.run_dir, job.model.signature, job.model.loss);
 }
 
@@ -170,6 +172,7 @@ TrainingResult be_task(JobContext job, RunDirectory kind) {
     const RunRecord record(job.model, job.options, job.replication);
     job.term = std::make_shared<Term>(run_dir, [&] { record.require_same_job(run_dir); });
     record.adopt(run_dir, job.replication);
+    require_same_names(run_dir, job.model.signature);
     record_inference_graph(run_dir, job.model.signature, job.model.loss);
   }
   const Signals signals({SIGINT, SIGTERM});

@@ -1,5 +1,6 @@
 // Predictions as CSV or JSON.
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
 #include <ostream>
@@ -178,6 +179,17 @@ class Format {
   std::int64_t rows_ = 0;
 };
 
+/// A link, such as /dev/stdout, stays one, even if it leads to no file yet.
+std::filesystem::path behind_links(std::filesystem::path path) {
+  constexpr int max_links = 40;
+  std::error_code absent;
+  for (int links = 0; is_symlink(path, absent); ++links) {
+    if (links == max_links) detail::fail_on_file(path, "follow it", ELOOP);
+    path = path.parent_path() / read_symlink(path);
+  }
+  return path;
+}
+
 void check_output(const std::filesystem::path& output, const std::filesystem::path& data) {
   namespace fs = std::filesystem;
   std::error_code missing;
@@ -198,13 +210,14 @@ FileResult write_predictions(const Predictor& predictor, const std::filesystem::
                              const PredictOptions& options) {
   Format format(predictor.info(), options);
   std::optional<detail::PendingFile> file;
-  if (!options.output.empty()) {
+  const std::filesystem::path target = behind_links(options.output);
+  const bool discards = target == "/dev/null";
+  if (!options.output.empty() && !discards) {
     check_output(options.output, data);
-    // A link, such as /dev/stdout, stays one.
-    file.emplace(is_symlink(options.output) ? weakly_canonical(options.output) : options.output,
-                 detail::Durability::synced);
+    file.emplace(target, detail::Durability::synced);
   }
   const auto write = [&](const std::string& text) {
+    if (discards) return;
     if (file) {
       file->write(std::as_bytes(std::span(text)));
     } else if (!out.write(text.data(), std::ssize(text)).flush()) {

@@ -83,6 +83,10 @@ BOOST_AUTO_TEST_CASE(json_has_the_accuracy_and_a_file_appears_whole_or_not_at_al
   check_error([&] { predict(data, {.output = data}); }, {"this is the data"});
   check_error([&] { predict(data, {.output = model() + "/model.json"}); }, {"part of a model"});
   check_error([&] { predict(data, {.output = path()}); }, {"no ordinary file"});
+  BOOST_TEST(predict(data, {.output = "/dev/null"}).empty());
+  std::filesystem::create_symlink("new.csv", *this / "link.csv");
+  predict(data, {.output = *this / "link.csv", .probabilities = true});
+  BOOST_TEST(file_content(*this / "new.csv") == file_content(output));
 }
 
 BOOST_AUTO_TEST_CASE(names_stay_text_in_a_spreadsheet_and_on_a_terminal) {

@@ -121,4 +121,15 @@ BOOST_AUTO_TEST_CASE(bad_usage_is_one_line) {
   check_refusal(train(StripeImages().path(), "species", {}), {"--label", "need a table"});
 }
 
+BOOST_AUTO_TEST_CASE(a_run_does_not_resume_under_swapped_columns_or_other_classes) {
+  const auto resume = [&](const std::string& content, const std::string& steps) {
+    set_file_content(*this / "t.csv", content);
+    return train(*this / "t.csv", "y", {"--steps", steps, "--run-dir", *this / "run"});
+  };
+  resume("a,b,y\n1,5,no\n2,3,yes\n", "1").json();
+  check_contains(resume("b,a,y\n1,5,no\n2,3,yes\n", "2").err, {R"(column "a" is now called "b")"});
+  check_contains(resume("a,b,y\n1,5,ant\n2,3,cat\n", "2").err, {R"("no" is now called "ant")"});
+  BOOST_TEST(resume("A;width;y\n1;5;no\n2;3;yes\n", "2").json()["steps"].get<int>() == 2);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
