@@ -8,8 +8,8 @@
 
 #include "coordinator/assignment.hpp"
 #include "coordinator/host_address.hpp"
+#include "coordinator/log.hpp"
 #include "coordinator/run_files.hpp"
-#include "coordinator/run_paths.hpp"
 #include "devices/collective_settings.hpp"
 #include "transport/address.hpp"
 
@@ -189,15 +189,13 @@ Meeting meet_as_further_worker(const TaskName& self, Deployment deployment, cons
           .find_chief = Lookout(run_dir, "", std::nullopt, false)};
 }
 
-/// Each process of a sweep is a job of its own, but so would be each of those that were meant to be one job. Their run
-/// directories tell the two apart, since a second job in the same one is refused.
-void refuse_unnamed_sweep(const TrainingOptions& options) {
-  const std::optional<std::string> sign = sign_of_scheduler();
-  if (!sign || (!options.run_dir.empty() && !options.settings.contains(no_run_dir_setting))) return;
-  fail(
-      "a scheduler has started several processes ({}), and each would train alone; for one job, give them --key FILE "
-      "and no --workers, and for separate jobs, give each a --run-dir of its own",
-      *sign);
+/// A sweep starts many jobs on purpose, so this is no error.
+void note_if_scheduled() {
+  if (const std::optional<std::string> sign = sign_of_scheduler()) {
+    Log({}, "").say(fmt::format(
+        "note: this process runs a job of its own, despite {}; to be one task of a job, give it --key and no --workers",
+        *sign));
+  }
 }
 
 }  // namespace
@@ -236,7 +234,7 @@ std::vector<std::string> launcher_environment(const TaskName& task, const fs::pa
 
 std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication& replication) {
   if (!options.deployment) {
-    refuse_unnamed_sweep(options);
+    note_if_scheduled();
     return std::nullopt;
   }
   const Deployment& deployment = *options.deployment;
@@ -258,7 +256,7 @@ std::optional<Meeting> find_meeting(const TrainingOptions& options, Replication&
   if (!deployment.from_environment) {
     refuse_own_address(deployment);
     refuse_idle_nccl(options, replication);
-    refuse_unnamed_sweep(options);
+    note_if_scheduled();
     return std::nullopt;
   }
   const std::optional<Assignment> assignment = assignment_in_environment(replication);

@@ -5,9 +5,6 @@
 
 namespace tensact::detail {
 
-/// Among a job's settings, it says that the user has named no run directory and wants none made.
-inline constexpr const char* no_run_dir_setting = "no-run-dir";
-
 /// Throws `InvalidArgument` for a checkpoint, a folder of checkpoints or a model, none of which a job could resume.
 void require_place_for_run(const std::filesystem::path& run_dir);
 

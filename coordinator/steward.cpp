@@ -212,7 +212,7 @@ Outcome<Metrics> Steward::score(const fs::path& checkpoint) const {
 }
 
 bool Steward::rescues() const {
-  if (job_.options.settings.contains(no_run_dir_setting)) return false;
+  if (!job_.options.save_on_error) return false;
   return run_dir_.empty() ? !job_.options.deployment : kind_ == RunDirectory::temporary;
 }
 

@@ -219,7 +219,7 @@ std::optional<JobFlags> parse_job_flags(const std::string& job, const JobDefault
     flags.training.new_run_dir = "runs" / std::filesystem::path(job).filename();
   }
   flags.training.settings = settings.of(parser);
-  if (flags.no_run_dir) flags.training.settings["no-run-dir"] = {"true"};
+  flags.training.save_on_error = !flags.no_run_dir;
 
   const auto any_given = [&](std::initializer_list<const char*> names) {
     return std::ranges::any_of(names, [&](const char* name) { return parser.given(name); });

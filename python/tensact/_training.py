@@ -343,8 +343,7 @@ def train(
         if settled["run_dir"] is None and is_first_process:
             # In one process there is no task to lose, and only the last checkpoint is of use.
             schedule = {"keep_last": 1} if settled["deployed"] else {"every_steps": 0, "every_seconds": 0}
-            unnamed = settled["settings"] | {"no-run-dir": "true"}
-            return settled | schedule | {"identity": identity, "run_dir": temporary.make(), "settings": unnamed}
+            return settled | schedule | {"identity": identity, "run_dir": temporary.make()}
         return settled | {"identity": identity}
 
     def run(chosen: dict[str, Any]) -> list[Any]:

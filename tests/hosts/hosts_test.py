@@ -251,14 +251,15 @@ def under_slurm_a_job_that_asks_for_no_peers_stays_as_it_is(bed):
         {train} --workers 2 --transport tcp --key job.key --run-dir launched
         srun -n 1 {train} --workers 2 --run-dir single
         srun -n 2 sh -c '{train} --workers 2 --run-dir sweep$SLURM_PROCID'
-        srun -n 2 {train} || true
+        srun -n 2 {train}
         {train} --key job.key --run-dir forgotten || echo "status $?"
         """)
     node.run("sbatch", "--ntasks=4", "--output=slurm.out", "script")
     wait_for("the script's end", lambda: "status" in text_of("slurm.out") or not node.run("squeue", "--noheader"))
     output = text_of("slurm.out")
     assert "srun or the like\nstatus 2" in output, output
-    assert "each would train alone" in output, output
+    assert output.count("runs a job of its own") == 4, output
+    assert len(list(Path("runs").iterdir())) == 2
     for run_dir in "plain", "launched", "single", "sweep0", "sweep1":
         check_weights(run_dir, [*small_data(), "--steps", 4], 2)
 

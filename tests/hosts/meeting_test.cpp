@@ -168,18 +168,6 @@ BOOST_AUTO_TEST_CASE(the_innermost_launcher_counts) {
   BOOST_TEST(!detail::find_meeting(options, replication).has_value());
 }
 
-BOOST_AUTO_TEST_CASE(one_of_several_processes_trains_alone_only_with_a_run_directory_of_its_own) {
-  Replication replication;
-  for (const auto& deployment : {std::optional<Deployment>(), std::optional(Deployment{})}) {
-    set(ranked(1, 4));
-    BOOST_TEST(!detail::find_meeting({.deployment = deployment, .run_dir = "mine"}, replication).has_value());
-    check_error([&] { detail::find_meeting({.deployment = deployment}, replication); },
-                {"WORLD_SIZE=4", "--key", "--run-dir"});
-    set(ranked(0, 1));
-    BOOST_TEST(!detail::find_meeting({.deployment = deployment}, replication).has_value());
-  }
-}
-
 BOOST_AUTO_TEST_CASE(mpich_counts_before_the_slurm_step_that_started_its_proxy) {
   const Variables slurm{
       {"SLURM_JOB_ID", "9"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_STEP_NODELIST", "node7"}};

@@ -197,13 +197,6 @@ def test_the_order_of_the_dict_of_arrays_does_not_matter(g, tmp_path):
     assert ta.train(step, loss, {y: twos, x: ones}, steps=2, run_dir=tmp_path / "b").steps == 2
 
 
-def test_the_processes_of_a_scheduler_do_not_each_train_alone_without_a_run_dir(monkeypatch):
-    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")
-    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
-    with pytest.raises(ta.InvalidArgument, match="each would train alone"):
-        fit(None, steps=1)
-
-
 def test_the_fingerprint_changes_with_any_byte(monkeypatch, rng):
     monkeypatch.setattr("tensact._datasets._SAMPLED_BYTES", 16)
     arrays = [rng.integers(0, 255, (9, 5), np.uint8) for _ in range(4)]

@@ -25,8 +25,7 @@ struct Deployment {
   double join_timeout_seconds = 60;
   /// If set, and `task` is not, this process starts nothing and is the task that a scheduler's variables name:
   /// TF_CONFIG, or else RANK and WORLD_SIZE, Open MPI's, MPICH's or Slurm's. Rank 0 is the chief, the next
-  /// `Replication::ps` are the ps tasks, and the rest are workers. Without it, a process that is one of several runs a
-  /// job of its own, and must be given a run directory.
+  /// `Replication::ps` are the ps tasks, and the rest are workers. Without it, those variables are ignored.
   bool from_environment = false;
   /// Where a task that something else starts listens: "HOST", "INTERFACE" or either with ":PORT". By default, at its
   /// address in the cluster's list, or else at one address of its host, on a port that the system picks.

@@ -125,6 +125,8 @@ struct TrainingOptions {
   std::filesystem::path new_run_dir;
   /// What the run is to remember for `read_run_settings`, by the names of flags without their leading dashes.
   std::map<std::string, Setting> settings;
+  /// Whether a job without a run directory leaves its weights under $TMPDIR, and says where, if the user's code fails.
+  bool save_on_error = true;
 };
 
 struct TrainingResult {
