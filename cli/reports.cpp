@@ -134,8 +134,9 @@ Json json_of(const std::filesystem::path& file, const TableInfo& info) {
   Json tensors = Json::array();
   for (const TableInfo::Array& array : info.arrays) {
     tensors.push_back({{"name", array.name}, {"dtype", to_string(array.dtype)}, {"shape", sizes_of(array.shape)}});
-    if (!array.unreadable_type.empty())
+    if (!array.unreadable_type.empty()) {
       tensors.back().update({{"dtype", nullptr}, {"stored_as", array.unreadable_type}});
+    }
   }
   if (tensors.size() == 1) result.update({{"dtype", tensors[0]["dtype"]}, {"shape", tensors[0]["shape"]}});
   if (info.format == "safetensors") {

@@ -69,8 +69,9 @@ CheckpointStore::CheckpointStore(const JobContext& job, const Log& log, RunDirec
 
 void CheckpointStore::read_description() {
   for (const char* name : {run_record_name, "graph.json"}) {
-    if (const fs::path path = run_dir_ / name; fs::exists(path))
+    if (const fs::path path = run_dir_ / name; fs::exists(path)) {
       description_[name] = read_file(path, fs::file_size(path));
+    }
   }
   keep_best_ = read_keep_best(run_dir_);
 }
@@ -115,8 +116,9 @@ std::string CheckpointStore::way_back() const {
   const std::vector<SavedCheckpoint> all = readable();
   if (all.empty()) return "No checkpoint was saved";
   const SavedCheckpoint* sound = last_before_blow_up(all);
-  if (sound == nullptr)
+  if (sound == nullptr) {
     return fmt::format("Earlier checkpoints are kept; a resume goes on from step {}", all.back().step);
+  }
   return fmt::format("The loss had blown up by the newest checkpoint; to go back to {}, move the later ones out of {}",
                      sound->path.filename().string(), shown(sound->path.parent_path()).string());
 }

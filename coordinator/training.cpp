@@ -222,19 +222,24 @@ class WorkingDirectory {
   std::filesystem::path before_;
 };
 
-TrainingResult train_with(const Model& model, TrainingOptions options) {
-  const bool has_run_dir = !options.run_dir.empty() || !options.new_run_dir.empty();
-  if (!options.checkpoints) options.checkpoints = std::make_shared<DefaultCheckpoints>();
+/// Makes them absolute, as the user's code may change the working directory. Returns whether the run's was relative.
+bool settle_paths(TrainingOptions& options) {
   if (!options.run_dir.empty()) options.new_run_dir.clear();
   if (!options.new_run_dir.empty()) options.run_dir = cluster_run_directory(options);
-  // The user's code may change the working directory.
   const bool is_relative = (options.run_dir.empty() ? options.new_run_dir : options.run_dir).is_relative();
   for (std::filesystem::path* path : {&options.run_dir, &options.new_run_dir, &options.trace}) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
+  if (!options.run_dir.empty()) require_place_for_run(options.run_dir);
+  return is_relative;
+}
+
+TrainingResult train_with(const Model& model, TrainingOptions options) {
+  const bool has_run_dir = !options.run_dir.empty() || !options.new_run_dir.empty();
+  if (!options.checkpoints) options.checkpoints = std::make_shared<DefaultCheckpoints>();
+  const bool is_relative = settle_paths(options);
   std::error_code gone;
   const std::filesystem::path start = std::filesystem::current_path(gone);
-  if (!options.run_dir.empty()) require_place_for_run(options.run_dir);
   Replication replication = options.replication;
   if (!options.deployment) {
     if (replication.backup_workers != 0) fail("--backup-workers needs --workers");

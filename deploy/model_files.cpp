@@ -229,8 +229,9 @@ void record_inference_graph(const fs::path& run_dir, Signature signature, const 
   const fs::path path = run_dir / run_graph_name;
   text = sealed(text);
   // A run that has filled its disk must still be able to resume.
-  if (is_output(path, graph_output) && fs::file_size(path) == text.size() && read_file(path, text.size()) == text)
+  if (is_output(path, graph_output) && fs::file_size(path) == text.size() && read_file(path, text.size()) == text) {
     return;
+  }
   require_replaceable(path, graph_output);
   replace_file(path, text, Durability::synced);
 }

@@ -26,8 +26,9 @@ class TextRows final : public RowSource {
         reading_(find_reading(file, model, header)),
         repeated_header_(reading_.form.names),
         records_(TextRecords::open(file, reading_.form.separator)) {
-    for (std::size_t id = 0; id < model.classes.size(); ++id)
+    for (std::size_t id = 0; id < model.classes.size(); ++id) {
       class_ids_.emplace(label_key(bare_label(model.classes[id])), id);
+    }
     while (records_->line() < reading_.header_line && records_->next()) {
       if (records_->line() < reading_.header_line) ++rows_above_header_;
     }
@@ -57,8 +58,9 @@ class TextRows final : public RowSource {
     std::vector<std::string> lines;
     const auto tell = [&](std::string_view note) { lines.push_back(fmt::format("{}: {}", name_, note)); };
     const TextForm& form = reading_.form;
-    if (rows_above_header_ > 0)
+    if (rows_above_header_ > 0) {
       tell(fmt::format("passed over {} above the header", counted(rows_above_header_, "row")));
+    }
     if (reading_.header_line > 0) tell(fmt::format("line {} is the header", reading_.header_line));
     if (form.label && !is_delimiter(form.separator)) tell("a word of each line is read as its label");
     if (form.label && is_delimiter(form.separator)) tell(column_name(form, *form.label) + " is read as the label");

@@ -233,8 +233,9 @@ class LinesReader {
   void check_labels() const {
     for (const auto& [line, label] : labels_in_order()) check_label(line, label);
     for (const auto& [line, parts] : examples_) {
-      if (parts.beside_label != parts.label && classes_.contains(parts.beside_label))
+      if (parts.beside_label != parts.label && classes_.contains(parts.beside_label)) {
         refuse(line, two_labels_in(parts));
+      }
     }
     if (is_told_to_classify_) return;
     std::vector<TextLabel> labels;

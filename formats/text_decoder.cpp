@@ -137,8 +137,9 @@ bool TextDecoder::decode() {
     }
     const std::size_t zero = text_.find('\0');
     count_lines(std::string_view(text_).substr(0, std::min(zero, beyond_unicode)));
-    if (zero < beyond_unicode)
+    if (zero < beyond_unicode) {
       refuse(fmt::format("there is a zero byte, so this is not {} text", encoding_), "utf-16le");
+    }
     if (beyond_unicode < zero) refuse(fmt::format("this is not {} text", encoding_), "windows-1252");
     if (error == EILSEQ) {
       refuse(fmt::format("this is not {} text, at the byte {:#04x}", encoding_, static_cast<unsigned char>(raw_[0])),

@@ -58,7 +58,7 @@ bool WordReader::next() {
     auto size = static_cast<std::size_t>(std::ranges::find_if_not(rest_, is_ascii_word_character) - rest_.begin());
     if (size == 0) size = word_character();
     if (size == 0) break;
-    if (written_.size() <= max_word_bytes) written_.append(rest_.data(), size);
+    if (written_.size() <= max_word_bytes) written_.append(rest_, 0, size);
     rest_.remove_prefix(size);
   }
   if (rest_.empty() && goes_on_) return false;

@@ -174,8 +174,9 @@ std::int64_t Vocabulary::unknown_count() const { return state_->unknown_count.lo
 Vocabulary read_vocabulary(const std::filesystem::path& path, const std::string& encoding) {
   require_words(path);
   Vocabulary vocabulary;
-  for (VectorReader reader({path, encoding}, "reading the words of"); reader.next();)
+  for (VectorReader reader({path, encoding}, "reading the words of"); reader.next();) {
     vocabulary.state_->index.add(reader.word());
+  }
   return vocabulary;
 }
 

@@ -108,8 +108,9 @@ void FlagParser::recall(const std::map<std::string, std::string>& values) {
   std::vector<std::string> arguments(impl_->arguments.rbegin(), impl_->arguments.rend());
   for (const auto& [name, value] : values) {
     const std::string opposite = name.starts_with("no-") ? name.substr(3) : "no-" + name;
-    if (typed.contains(name) || typed.contains(opposite) || impl_->app.get_option_no_throw("--" + name) == nullptr)
+    if (typed.contains(name) || typed.contains(opposite) || impl_->app.get_option_no_throw("--" + name) == nullptr) {
       continue;
+    }
     arguments.push_back(fmt::format("--{}={}", name, value));
   }
   try {

@@ -25,8 +25,9 @@ std::map<std::string, std::string> own_values(const JobDefaults& defaults) {
     const auto add = [&]<class T>(const T* target) {
       if constexpr (!std::is_same_v<T, fs::path>) {
         const std::size_t dashes = own.name.rfind("--");
-        if (target != nullptr && dashes != std::string::npos)
+        if (target != nullptr && dashes != std::string::npos) {
           values[own.name.substr(dashes + 2)] = fmt::format("{}", *target);
+        }
       }
     };
     std::visit(add, own.target);

@@ -78,6 +78,15 @@ void MarkDecider::recall(std::size_t column, std::optional<Mark> stored) {
   has_changed_ = has_changed_ || (stored && shown && stored != shown);
 }
 
+namespace {
+
+/// Whether a new separator goes with the other mark, or frees the comma to be it.
+bool speaks_against(Mark stored, std::optional<char> separator, bool frees_comma) {
+  return stored == Mark::comma ? separator == ',' : separator == ';' || frees_comma;
+}
+
+}  // namespace
+
 Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, std::vector<std::string>& notes) const {
   const MarkEvidence& evidence = columns_[column];
   const std::optional<Mark> stored = stored_[column];
@@ -98,11 +107,8 @@ Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, 
   if (evidence.shown() == stored) return *stored;
   if (header_.separator && header_.separator != separator) {
     if (const std::optional<Mark> shown = evidence.shown() ? evidence.shown() : shown_by_all()) return *shown;
-    // The new separator goes with the other mark, or frees the comma to be it.
-    const bool suggests_other =
-        stored == Mark::comma ? header_.separator == ','
-                              : header_.separator == ';' || (separator == ',' && !evidence.unclear_comma_.empty());
-    if (suggests_other) refuse_unclear(evidence.unclear());
+    const bool frees_comma = separator == ',' && !evidence.unclear_comma_.empty();
+    if (speaks_against(*stored, header_.separator, frees_comma)) refuse_unclear(evidence.unclear());
   }
   if (has_changed_) refuse_unclear(evidence.unclear());
   return *stored;

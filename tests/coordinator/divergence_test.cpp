@@ -24,7 +24,7 @@ struct OddBatch {
   }
 
   /// On each kind of processor, the job must fail with `parts`, and never commit batch 5.
-  void check_diverges(std::initializer_list<std::string_view> parts) {
+  void check_diverges(std::initializer_list<std::string_view> parts) const {
     for (const std::string device : {"cpu", "emulator"}) {
       for (const Mode mode : {Mode::sync, Mode::async}) {
         BOOST_TEST_INFO_SCOPE(device);

@@ -176,8 +176,9 @@ BOOST_AUTO_TEST_CASE(random_texts_read_back_from_quoted_cells) {
     for (int row = 0; row < 12; ++row) {
       content += fmt::format("{}{}\"", row % 2, separator);
       starts.push_back(starts.back() + 1 + static_cast<std::int64_t>(random() % 6));
-      for (auto word = starts[row]; word < starts.back(); ++word)
+      for (auto word = starts[row]; word < starts.back(); ++word) {
         content += fmt::format("w{}{}", word, gaps[random() % gaps.size()]);
+      }
       content += "\"\n";
     }
     BOOST_TEST_INFO_SCOPE(content);

@@ -170,7 +170,7 @@ BOOST_AUTO_TEST_CASE(a_type_that_cannot_be_read_refuses_only_its_own_tensor) {
   const std::string content = mixed_safetensors("w", "\x07\x09");
   const std::filesystem::path mixed = file(content);
   check_holds(mixed, two_bytes(7, 9), "w");
-  check_error([&] { from_file(mixed, {.tensor = "count"}); }, {"\"count\" has the type \"U64\"", "F32, F64"});
+  check_error([&] { from_file(mixed, {.tensor = "count"}); }, {R"("count" has the type "U64")", "F32, F64"});
   const std::vector<TableInfo::Array> arrays = describe_table(mixed).arrays;
   BOOST_REQUIRE(arrays.size() == 3U);
   BOOST_CHECK(arrays[1].unreadable_type == "F4" && arrays[1].shape == Shape({3, 2}) &&

@@ -20,8 +20,9 @@ BOOST_AUTO_TEST_CASE(each_process_traces_into_a_file_of_its_own_and_the_parts_ar
   set_file_content(parts + "00000000000000aa.json", "[\n{\"name\":\"of an earlier job\"},\n");
   {
     const detail::TraceFile trace(path);
-    for (const char* name : {"first", "second"})
+    for (const char* name : {"first", "second"}) {
       detail::append_trace(from_elsewhere, "ps:0", std::array{detail::TraceEvent{name, "", 1, 2, 7}});
+    }
     BOOST_TEST(file_content(path) == "[\n");
     detail::append_trace(path, "chief:0", std::array{detail::TraceEvent{"own"}});
     check_contains(file_content(path), {"own"});

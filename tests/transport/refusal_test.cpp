@@ -93,8 +93,9 @@ BOOST_AUTO_TEST_CASE(the_kubernetes_manifest_makes_a_private_key_of_a_mounted_se
   };
   std::string command = "cd '" + pod.string() + "' &&";
   std::istringstream words(between("command: [", ']'));
-  for (std::string word; std::getline(words >> std::ws, word, ',');)
+  for (std::string word; std::getline(words >> std::ws, word, ',');) {
     command += (word.starts_with('/') ? " ." : " ") + word;
+  }
   BOOST_REQUIRE(std::system(command.c_str()) == 0);
   BOOST_CHECK_EQUAL(read_key(pod / between("--key, /", ',')).secret_key, key.secret_key);
 }

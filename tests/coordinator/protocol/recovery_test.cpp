@@ -214,7 +214,7 @@ BOOST_AUTO_TEST_CASE(a_batch_that_is_not_finite_ends_the_job_after_the_running_s
   run_steps(job, 2);
   job.coordinator.request_checkpoint();
   run_steps(job, 1);
-  const Lease lease = job.take_one<Lease>("worker:0");
+  const auto lease = job.take_one<Lease>("worker:0");
   job.tell("ps:1", Staged{.attempt = lease.attempt, .not_finite = "the gradient of 'w'"});
   job.tell("ps:0", Staged{.attempt = lease.attempt, .loss = 1});
   BOOST_TEST(job.take<Commit>("ps:0").size() == 3);

@@ -206,8 +206,9 @@ BOOST_AUTO_TEST_CASE(the_real_nccl_listens_on_loopback_alone) {
     if (library == nullptr) library = ::dlopen("libnccl.so.2", RTLD_LAZY);
     if (library == nullptr) ::_exit(2);
     ncclUniqueId id{};
-    if (reinterpret_cast<decltype(&ncclGetUniqueId)>(::dlsym(library, "ncclGetUniqueId"))(&id) != ncclSuccess)
+    if (reinterpret_cast<decltype(&ncclGetUniqueId)>(::dlsym(library, "ncclGetUniqueId"))(&id) != ncclSuccess) {
       ::_exit(3);
+    }
     ::_exit(own_listeners() == std::set<std::string>{"127.0.0.1"} ? 0 : 1);
   }
   int status = -1;
