@@ -150,7 +150,10 @@ void Switchboard::receive(Frame frame, const Arrival& arrival, Lock& lock) {
   }
   // Not by incarnation: a reset may come from the process that took the peer's place.
   const bool belongs = peer != nullptr && peer->link.peer().session == frame.sender.session;
-  if (is_hello && frame.receiver_session != 0 && (!belongs || peer->is_lost())) reset_stray(frame);
+  if (is_hello && frame.receiver_session != 0 && (!belongs || peer->is_lost())) {
+    const std::string remembered = last_loss_.first == frame.receiver_session ? last_loss_.second : "";
+    reset_stray(frame, belongs ? peer->reason.value_or("") : remembered);
+  }
   if (belongs && peer->state != State::ended) {
     attempt(*peer, [&] { receive_on(*peer, std::move(frame), arrival, lock); });
   }
@@ -214,12 +217,13 @@ void Switchboard::receive_malformed(const Arrival& arrival, const std::string& p
   refuse(problem, lock);
 }
 
-void Switchboard::reset_stray(const Frame& hello) {
+void Switchboard::reset_stray(const Frame& hello, const std::string& reason) {
   if (closing_deadline_) return;
   Link stray({last_end_.incarnation, hello.receiver_session});
   stray.meet(hello.sender);
   try {
-    sockets_->hang_up(sockets_->dial(Address(hello.note), Lane::control, 0), stray.notice(Frame::Kind::reset, {}, ""));
+    sockets_->hang_up(sockets_->dial(Address(hello.note), Lane::control, 0),
+                      stray.notice(Frame::Kind::reset, {}, reason));
   } catch (const std::exception&) {
     return;  // A sender that can't be dialed can't be told.
   }
@@ -343,6 +347,7 @@ void Switchboard::remove(Peer& peer, Lock& lock) {
   if (reason) by_address_.erase(address);
   const std::uint64_t session = peer.link.self().session;
   peers_.erase(session);
+  last_loss_ = {session, reason.value_or("")};
   if (reason && !closing_deadline_ && handlers_.on_link_lost) {
     call_unlocked(lock, [&] { handlers_.on_link_lost(address, *reason); });
   }

@@ -16,6 +16,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "transport/endpoint.hpp"
 #include "transport/link.hpp"
@@ -77,7 +78,8 @@ class Switchboard {
   void receive_on(Peer& peer, Frame frame, const Arrival& arrival, Lock& lock);
   void receive_offer(const std::string& address, LinkEnd sender);
   void receive_malformed(const Arrival& arrival, const std::string& problem, Lock& lock);
-  void reset_stray(const Frame& hello);
+  /// With the `reason`, if it is known, as this reset may overtake the link's own.
+  void reset_stray(const Frame& hello, const std::string& reason);
   void meet(Peer& peer, LinkEnd other);
   void greet(Peer& peer);
   void transmit(Peer& peer, Lane lane);
@@ -120,6 +122,8 @@ class Switchboard {
   Endpoint::Handlers handlers_;
   Clock::time_point next_maintenance_;
   Clock::time_point next_greeting_ = Clock::time_point::max();
+  /// The session of the link that was removed last, and why. A hello for it may still be under way.
+  std::pair<std::uint64_t, std::string> last_loss_;
   std::set<std::string> untold_refusals_;
   std::set<std::string> recent_refusals_;
   Clock::time_point refusals_expire_;

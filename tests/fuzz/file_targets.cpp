@@ -191,7 +191,7 @@ Targets file_targets() {
        parse_csv,
        {numbered_rows(), "id,age,kind,colour\n1,30,cat,red\n2,NA,dog,\"gr\u00fcn, \"\"dark\"\"\"\n3,-1e3,cat,\n",
         "\xef\xbb\xbfPets;;\r\n\r\nAge;Colour;kind\r\n1.234,5;red;1,0\r\n2.000;\"two\nlines\";2\r\n",
-        "sep=|\n1'000|x|0\r1.500|7|1\r+3|y|1\r",
+        "sep=|\n1'000|x|0\r1.25|7|1\r+3|y|1\r",
         "\xff\xfe"
         "1\0\t\0a\0\n\0"
         "2\0\t\0\x3d\xd8\x00\xde"s,
