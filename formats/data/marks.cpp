@@ -81,8 +81,8 @@ void MarkDecider::recall(std::size_t column, std::optional<Mark> stored) {
 namespace {
 
 /// Whether a new separator goes with the other mark, or frees the comma to be it.
-bool speaks_against(Mark stored, std::optional<char> separator, bool frees_comma) {
-  return stored == Mark::comma ? separator == ',' : separator == ';' || frees_comma;
+bool speaks_against(Mark stored, std::optional<char> before, std::optional<char> now, bool has_comma) {
+  return stored == Mark::comma ? now == ',' : now == ';' || (before == ',' && has_comma);
 }
 
 }  // namespace
@@ -107,8 +107,8 @@ Mark MarkDecider::to_predict(std::size_t column, std::optional<char> separator, 
   if (evidence.shown() == stored) return *stored;
   if (header_.separator && header_.separator != separator) {
     if (const std::optional<Mark> shown = evidence.shown() ? evidence.shown() : shown_by_all()) return *shown;
-    const bool frees_comma = separator == ',' && !evidence.unclear_comma_.empty();
-    if (speaks_against(*stored, header_.separator, frees_comma)) refuse_unclear(evidence.unclear());
+    const bool has_comma = !evidence.unclear_comma_.empty();
+    if (speaks_against(*stored, separator, header_.separator, has_comma)) refuse_unclear(evidence.unclear());
   }
   if (has_changed_) refuse_unclear(evidence.unclear());
   return *stored;
